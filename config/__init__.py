@@ -1,0 +1,3 @@
+"""Typed settings: loading and validation."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,1 @@
+"""The model and the wire formats. Nothing here does I/O."""

@@ -1,0 +1,53 @@
+"""The stored form of an upstream page: one value, in which a file is found without decoding it.
+
+A page is a JSON line for the project and then one for each file. A list of projects is a line of
+`name serial` for each.
+"""
+
+import io
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from protocol.batches import batches
+from protocol.model import File, Page
+from protocol.names import Name
+
+_encoder = msgspec.json.Encoder()
+_decode_files = msgspec.json.Decoder(File).decode_lines
+_decode_page = msgspec.json.Decoder(Page).decode
+_SLICE = 256 * 1024
+
+
+def pack(page: Page) -> bytes:
+    head = _encoder.encode_lines([replace(page, files=[])])
+    return b"".join([head, *map(_encoder.encode_lines, batches(page.files))])
+
+
+def unpack(packed: bytes, filename: str | None = None) -> Page:
+    """The whole page, or the page narrowed to one file."""
+    start = packed.index(b"\n")
+    page = _decode_page(packed[:start])
+    stop = len(packed) - 1
+    if filename is not None:
+        start = packed.rfind(b"\n[" + _encoder.encode(filename) + b",")
+        if start < 0:
+            return page
+        stop = packed.index(b"\n", start + 1)
+    while start < stop:
+        cut = packed.index(b"\n", min(start + _SLICE, stop))
+        page.files.extend(_decode_files(memoryview(packed)[start:cut]))
+        start = cut
+    return page
+
+
+def pack_list(entries: Iterable[tuple[Name, int | None]]) -> bytes:
+    lines = (f"{name} {'' if serial is None else serial}\n" for name, serial in entries)
+    return b"".join(["".join(batch).encode() for batch in batches(lines)])
+
+
+def unpack_list(packed: bytes) -> Iterator[tuple[Name, int | None]]:
+    for line in io.BytesIO(packed):
+        name, _, serial = line.decode().rstrip().partition(" ")
+        yield Name(name), int(serial) if serial else None

@@ -1,0 +1,249 @@
+"""Reading an upstream's Simple API pages, in JSON or HTML.
+
+One odd field never costs a file, and one odd file never costs the page. A body that is not a
+project page at all raises UpstreamError.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+import msgspec
+from msgspec import Struct, field
+
+from protocol.errors import UpstreamError
+from protocol.model import HASH_LENGTHS, File, Page
+from protocol.names import SUFFIXES, VALID_NAME, Name, fold
+from protocol.serials import parse_serial
+from protocol.times import tidy_time
+
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
+_FILENAME = re.compile(r"[^./\\\x00-\x1f\x7f][^/\\\x00-\x1f\x7f]{0,254}")
+_HEX = re.compile(r"[0-9a-f]+")
+_HASH_NAME = re.compile(r"[a-z0-9_]{1,20}")
+_SERIAL_COMMENT = re.compile(rb"<!--\s*SERIAL\s+(\d+)\s*-->")
+_PLAIN_RELATIVE = re.compile(r"((?:\.\./)*|/)(\w[^:]*)")
+_INDEX_HEADING = re.compile(rb"pypi:repository-version|links for|simple index", re.IGNORECASE)
+_FLAT_OBJECT = re.compile(rb"\{[^{}]*\}")
+_ANCHOR_TEXT = re.compile(rb"<[aA]\s[^<>]*>\s*([^<>\s/]+)/?\s*</[aA]>")
+
+
+class _Entry(Struct, rename="kebab", gc=False):
+    """A file as the upstream wrote it, with no type relied upon."""
+
+    filename: Any = None
+    url: Any = None
+    hashes: Any = None
+    size: Any = None
+    upload_time: Any = None
+    requires_python: Any = None
+    yanked: Any = False
+    core_metadata: Any = None
+    dist_info_metadata: Any = None
+    data_dist_info_metadata: Any = None
+    provenance: Any = None
+
+
+class _Document(Struct, rename="kebab"):
+    files: list[_Entry]
+    meta: dict[str, Any] | None = None
+    name: Any = None
+    versions: Any = None
+    project_status: Any = None
+
+
+class _Listed(Struct, gc=False):
+    name: Any = None
+    serial: Any = field(name="_last-serial", default=None)
+
+
+_decode_document = msgspec.json.Decoder(_Document).decode
+_decode_listed = msgspec.json.Decoder(_Listed).decode
+
+
+def parse_page(body: bytes, url: str, project: Name, layer: str) -> Page:
+    """The page that `url` answered with. Its content type is not trusted."""
+    try:
+        if start := _JSON_START.match(body):
+            document = _decode_document(memoryview(body)[start.end() :])
+        else:
+            document, url = _read_html(body, url)
+    except (ValueError, RecursionError) as error:
+        raise UpstreamError(f"the page for {project} cannot be read: {error}") from error
+    meta = document.meta or {}
+    if str(meta.get("api-version", "1")).partition(".")[0] != "1":
+        raise UpstreamError(f"the page for {project} has an API version other than 1")
+    if isinstance(document.name, str) and fold(document.name) != project:
+        raise UpstreamError(f"the page for {project} describes another project")
+    status = document.project_status or meta.get("project-status")
+    status = status if isinstance(status, dict) else {"status": status}
+    versions = document.versions
+    listed = isinstance(versions, list) and all(isinstance(item, str) for item in versions)
+    return Page(
+        name=project,
+        files=_files(document.files, url, layer),
+        versions=versions if listed else None,
+        status=_text(status.get("status")),
+        status_reason=_text(status.get("reason")),
+        serial=parse_serial(meta.get("_last-serial")),
+    )
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def _files(entries: list[_Entry], base: str, layer: str) -> list[File]:
+    files: dict[str, File] = {}
+    folders: dict[str, str] = {}
+    # Most files of a page share a few of these; one copy of each is kept.
+    pythons: dict[str, str] = {}
+    for entry in entries:
+        filename, url, size, when = entry.filename, entry.url, entry.size, entry.upload_time
+        if type(filename) is not str or type(url) is not str or not _FILENAME.fullmatch(filename):
+            continue
+        if not url.startswith(("https://", "http://")):
+            url = _absolute(url, base, folders)
+        if not url or filename in files:
+            continue
+        python, yanked = entry.requires_python, entry.yanked
+        metadata = entry.core_metadata
+        if metadata is None:
+            metadata = entry.dist_info_metadata or entry.data_dist_info_metadata
+        files[filename] = File(
+            filename,
+            layer,
+            url.partition("#")[0] if "#" in url else url,
+            _hashes(entry.hashes),
+            size if type(size) is int and 0 <= size < 2**62 else parse_serial(size),
+            tidy_time(when) if type(when) is str else None,
+            pythons.setdefault(python, python) if python and type(python) is str else None,
+            _hashes(metadata) if metadata or metadata == {} else None,
+            (yanked or True) if type(yanked) is str else bool(yanked),
+            entry.provenance and _provenance(entry.provenance, base) or None,  # noqa: RUF021
+        )
+    return list(files.values())
+
+
+def _absolute(link: str, base: str, folders: dict[str, str]) -> str:
+    """The http(s) URL that a link names, or "". urljoin is too slow to call for every file."""
+    try:
+        plain = _PLAIN_RELATIVE.fullmatch(link)
+        if plain and "./" not in plain[2]:
+            if plain[1] not in folders:
+                folders[plain[1]] = urljoin(base, plain[1] or "./")
+            url = folders[plain[1]] + plain[2]
+        else:
+            url = urljoin(base, link)
+    except ValueError:
+        return ""
+    return url if url[:8].lower().startswith(("https://", "http://")) else ""
+
+
+def _provenance(link: object, base: str) -> str | None:
+    if not isinstance(link, str):
+        return None
+    url = link if link.startswith("https://") else _absolute(link, base, {})
+    return url if url and "@" not in url.split("/")[2] else None
+
+
+def _hashes(given: object) -> dict[str, str]:
+    if type(given) is not dict:
+        return {}
+    digest = given.get("sha256")
+    if len(given) == 1 and type(digest) is str and len(digest) == 64 and _HEX.fullmatch(digest):
+        return given
+    lowered = ((name.lower(), str(digest).lower()) for name, digest in given.items())
+    return {
+        name: digest
+        for name, digest in lowered
+        if _HASH_NAME.fullmatch(name)
+        and _HEX.fullmatch(digest)
+        and len(digest) == HASH_LENGTHS.get(name, len(digest))
+    }
+
+
+def _read_html(body: bytes, url: str) -> tuple[_Document, str]:
+    from selectolax.lexbor import LexborHTMLParser
+
+    tree = LexborHTMLParser(body.decode("utf-8-sig", "replace"))
+    if base := tree.css_first("base[href]"):
+        url = urljoin(url, base.attributes["href"] or "")
+    entries = [entry for link in tree.css("a[href]") if (entry := _read_link(link.attributes))]
+    if not entries and not _INDEX_HEADING.search(body):
+        raise ValueError("it lists no files and does not look like an index page")
+    metas = {m.attributes["name"]: m.attributes.get("content") for m in tree.css("meta[name]")}
+    serial = _SERIAL_COMMENT.search(body)
+    document = _Document(
+        files=entries,
+        meta={
+            "api-version": metas.get("pypi:repository-version") or "1.0",
+            "_last-serial": serial and serial[1].decode(),
+        },
+        project_status={
+            "status": metas.get("pypi:project-status"),
+            "reason": metas.get("pypi:project-status-reason"),
+        },
+    )
+    return document, url
+
+
+def _read_link(attributes: dict[str, str | None]) -> _Entry | None:
+    link, _, fragment = (attributes["href"] or "").strip().partition("#")
+    # Installers take the filename from the link, not from its text.
+    filename = unquote(link.partition("?")[0].rpartition("/")[2])
+    if not filename.lower().endswith(SUFFIXES):
+        return None
+    metadata: dict[str, str] | None = None
+    for key in ("data-dist-info-metadata", "data-core-metadata"):
+        if key in attributes and attributes[key] != "false":
+            metadata = _named_hash(attributes[key] or "")
+    return _Entry(
+        filename=filename,
+        url=link,
+        hashes=_named_hash(fragment),
+        size=attributes.get("data-size"),
+        upload_time=attributes.get("data-upload-time"),
+        requires_python=attributes.get("data-requires-python"),
+        yanked=(attributes["data-yanked"] or True) if "data-yanked" in attributes else False,
+        core_metadata=metadata,
+        provenance=attributes.get("data-provenance"),
+    )
+
+
+def _named_hash(text: str) -> dict[str, str]:
+    name, equals, digest = text.partition("&")[0].partition("=")
+    return {name: digest} if equals and name.lower() != "egg" else {}
+
+
+def parse_project_list(body: bytes) -> Iterator[tuple[Name | None, int | None]]:
+    """Each name with its serial; the serial of the list itself comes with no name.
+
+    Entries are decoded one at a time: one call over all of PyPI would hold the interpreter for
+    long enough to stall other clients.
+    """
+    if _JSON_START.match(body):
+        if b'"projects"' not in body or not body[-64:].rstrip().endswith(b"}"):
+            raise UpstreamError("the list of projects is not one")
+        for match in _FLAT_OBJECT.finditer(body):
+            try:
+                entry = _decode_listed(match[0])
+            except (ValueError, RecursionError) as error:
+                raise UpstreamError(f"the list of projects cannot be read: {error}") from error
+            if entry.name is None:
+                yield None, parse_serial(entry.serial)
+            elif isinstance(entry.name, str) and VALID_NAME.fullmatch(entry.name):
+                yield Name(fold(entry.name)), parse_serial(entry.serial)
+        return
+    if b'type="password"' in body:
+        raise UpstreamError("the list of projects is a login page")
+    names = (match[1].decode("latin-1") for match in _ANCHOR_TEXT.finditer(body))
+    yield from ((Name(fold(name)), None) for name in names if VALID_NAME.fullmatch(name))
+    if serial := _SERIAL_COMMENT.search(body[-256:]):
+        yield None, parse_serial(serial[1].decode())
+
+
+def is_page_of(url: str, project: Name) -> bool:
+    """Whether a URL is where some index would keep this project's page."""
+    return fold(urlsplit(url).path.rstrip("/").rpartition("/")[2]) == project

@@ -1,0 +1,74 @@
+import pytest
+
+from config.errors import ConfigError
+from config.loading import load, pypi_url
+
+HOSTED = "[index.a]\nhosted = true\n"
+
+
+def loaded(tmp_path, text, flags=None, **environ):
+    (tmp_path / "w.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load(tmp_path / "w.toml", flags, environ)
+
+
+def test_with_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = load(environ={})
+    assert (settings.host, settings.port, settings.default_index) == ("127.0.0.1", 8381, "main")
+    assert settings.data_dir == tmp_path / "wheelgate-data"
+    assert settings.tree("main") == ["main", "local", "pypi"]
+    assert (settings.index["pypi"].upstream, settings.index["pypi"].ttl) == ((pypi_url(),), 300)
+
+
+def test_flags_beat_variables_which_beat_the_file(tmp_path):
+    text = 'port = 1\nhost = "f"\ndata_dir = "d"\n[index.My-Cache]\nupstream = "http://upstream.example"'
+    environ = {
+        "WHEELGATE_PORT": "2",
+        "WHEELGATE_HOST": "v",
+        "WHEELGATE_INDEX__MY_CACHE__TTL": "1.5H",
+    }
+    settings = loaded(tmp_path, text, {"port": 3, "host": None}, **environ)
+    assert (settings.port, settings.host, settings.data_dir) == (3, "v", tmp_path / "d")
+    assert settings.index["My-Cache"].ttl == 5400
+
+
+def test_a_file_as_windows_saves_it(tmp_path):
+    text = f'max_upload_size = "1 gib"\n\n\n{HOSTED}'
+    assert loaded(tmp_path, "\ufeff" + text.replace("\n", "\r\n")) == loaded(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("datadir = 'x'", "'datadir'; the nearest known one is 'data_dir'"),
+        ("[index.a]\nHosted = true", "'index.a.Hosted'; the nearest known one is 'hosted'"),
+        ("port = 70000", "port: Expected `int` <= 65535"),
+        ("port = ", "not valid TOML"),
+        ("index = 3", "index must be a table"),
+        ("port = 1".encode("utf-16"), "UTF-16"),
+        (
+            '[index.a]\nupstream = "http://upstream.example"\nttl = 5',
+            "index.a.ttl: 5 is not a duration",
+        ),
+        ('max_cache_size = "lots"', "'lots' is not a size"),
+        ('[index.a]\nupstream = "ftp://u:secret@upstream.example"', "must be an http"),
+        ("[index.a]", "exactly one of"),
+        (HOSTED + 'merge = ["x"]', "merge has no meaning for a hosted index"),
+        ('[index.a]\nlayers = ["b"]', "names 'b', which is not an index"),
+        ('[index.a]\nlayers = ["b"]\n[index.b]\nlayers = ["a"]', "cycle: a -> b -> a"),
+        (
+            "".join(f'[index.i{n}]\nlayers = ["i{n + 1}"]\n' for n in range(17))
+            + "[index.i17]\nhosted = true",
+            "more than 16 deep",
+        ),
+        ('default_index = "b"\n' + HOSTED, "default_index names 'b'"),
+        ('[index."a/b"]\nhosted = true', "may hold only"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_names_its_cause(tmp_path, text, cause):
+    with pytest.raises(ConfigError) as raised:
+        loaded(tmp_path, text)
+    assert cause in str(raised.value)
+    assert "w.toml" in str(raised.value)
+    assert "secret" not in str(raised.value)
