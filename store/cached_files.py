@@ -1,0 +1,77 @@
+"""Which upstream files are held, and when each was last used."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from protocol.names import Name
+from store import state
+from store.changes import announce, files_of
+from store.schema import cached_files
+from store.statements import matching, upsert
+
+_TOTAL = "cache-bytes"
+
+
+class CachedFile(NamedTuple):
+    """A row of `cached_files`, in the order of its columns."""
+
+    index_name: str
+    project: Name
+    filename: str
+    """Core metadata is held under its file's name plus `.metadata`."""
+    key: str
+    """The key that the page gave the file, so that new bytes under an old name are a miss."""
+    sha256: str
+    size: int
+    used_at: float
+    pinned: bool = False
+
+
+_KEY = ("index_name", "project", "filename")
+_OF_PROJECT = select(cached_files).where(matching(cached_files, "index_name", "project"))
+_ONE = _OF_PROJECT.where(matching(cached_files, "filename"))
+_DELETE = cached_files.delete().where(matching(cached_files, *_KEY))
+_TOUCH = (
+    cached_files.update()
+    .where(*(cached_files.c[name] == bindparam(f"of_{name}") for name in _KEY))
+    .values(used_at=bindparam("at"))
+)
+
+
+def held(
+    connection: Connection, index: str, project: Name, filename: str | None = None
+) -> dict[str, CachedFile]:
+    where = {"index_name": index, "project": project, "filename": filename}
+    rows = connection.execute(_OF_PROJECT if filename is None else _ONE, where)
+    return {row.filename: CachedFile._make(row) for row in rows}
+
+
+def total_size(connection: Connection) -> int:
+    return state.get(connection, _TOTAL, int) or 0
+
+
+def save(connection: Connection, file: CachedFile) -> CachedFile | None:
+    """Returns the row that it replaced. A pin stays."""
+    old = held(connection, file.index_name, file.project, file.filename).get(file.filename)
+    pinned = file.pinned or (old is not None and old.pinned)
+    upsert(connection, cached_files, file._replace(pinned=pinned)._asdict())
+    state.put(connection, _TOTAL, total_size(connection) + file.size - (old.size if old else 0))
+    announce(connection, files_of(file.index_name), file.project)
+    return old
+
+
+def forget(connection: Connection, files: list[CachedFile]) -> None:
+    """The rows must have been read in this transaction."""
+    if files:
+        connection.execute(_DELETE, [dict(zip(_KEY, file, strict=False)) for file in files])
+        state.put(connection, _TOTAL, total_size(connection) - sum(file.size for file in files))
+    for file in files:
+        announce(connection, files_of(file.index_name), file.project)
+
+
+def touch(connection: Connection, files: Iterable[tuple[str, str, str]], at: float) -> None:
+    rows = [{"of_index_name": i, "of_project": p, "of_filename": f, "at": at} for i, p, f in files]
+    if rows:
+        connection.execute(_TOUCH, rows)

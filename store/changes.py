@@ -1,0 +1,110 @@
+"""Telling every process what changed, so that none has to ask the database on a request.
+
+A write appends to the `changes` table in its own transaction, and then raises the beacon: eight
+bytes of shared memory. A request compares the beacon with the last change that its process applied.
+"""
+
+import mmap
+import os
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from sqlalchemy import Connection, bindparam, select
+
+from protocol.freshness import Stamp
+from store.locks import FileLock
+from store.schema import changes
+from store.statements import last_id
+
+LOCAL = "+local"
+"""The scope of hosted files and overrides. A cached index's pages have its name as their scope."""
+TOKENS = "+tokens"
+EVERYTHING = "+everything"
+KEPT = 10_000
+
+_INSERT = changes.insert()
+_SINCE = select(changes).where(changes.c.id > bindparam("id")).order_by(changes.c.id)
+
+
+def files_of(index: str) -> str:
+    """The scope of which files a cached index holds."""
+    return f"{index}+files"
+
+
+class Change(NamedTuple):
+    id: int
+    scope: str
+    project: str
+
+
+def announce(connection: Connection, scope: str, project: str = "") -> None:
+    """Void what was derived from this, in every process, once the transaction commits."""
+    connection.info["announced"][scope, project] = None
+
+
+def record(connection: Connection) -> list[Change]:
+    announced = connection.info["announced"]
+    if not announced:
+        return []
+    first = last_id(connection, changes) + 1
+    rows = [Change(number, *change) for number, change in enumerate(announced, first)]
+    connection.execute(_INSERT, [row._asdict() for row in rows])
+    return rows
+
+
+def since(connection: Connection, seen: int) -> list[Change]:
+    return [Change(*row) for row in connection.execute(_SINCE, {"id": seen})]
+
+
+def trim(connection: Connection) -> None:
+    connection.execute(changes.delete().where(changes.c.id <= last_id(connection, changes) - KEPT))
+
+
+class Beacon:
+    """The id of the newest change that a process on this machine has committed."""
+
+    def __init__(self, path: Path) -> None:
+        self.lock = FileLock(path)
+        if os.fstat(self.lock.descriptor).st_size < 8:
+            with self.lock:
+                # Written, not truncated: a hole in a mapped file is a SIGBUS on a full disk.
+                os.pwrite(
+                    self.lock.descriptor, os.pread(self.lock.descriptor, 8, 0).ljust(8, b"\0"), 0
+                )
+        self.cell = memoryview(mmap.mmap(self.lock.descriptor, 8)).cast("q")
+
+    def raise_to(self, change_id: int) -> None:
+        with self.lock:
+            self.cell[0] = max(self.cell[0], change_id)
+
+
+class Watchers:
+    """This process's stamps, and how far through the changes it is."""
+
+    def __init__(self, seen: int) -> None:
+        self.seen = seen
+        self._stamps: WeakValueDictionary[tuple[str, str], Stamp] = WeakValueDictionary()
+
+    def watch(self, scope: str, project: str = "") -> Stamp:
+        """Take the stamp before reading what it covers, or a change can fall between the two."""
+        stamp = self._stamps.get((scope, project))
+        if stamp is None:
+            stamp = self._stamps[scope, project] = Stamp()
+        return stamp
+
+    def apply(self, rows: list[Change]) -> None:
+        for change in rows:
+            if change.id <= self.seen:
+                continue
+            trimmed_past = change.id > self.seen + 1
+            if trimmed_past or change.scope == EVERYTHING:
+                keys = list(self._stamps)
+            else:
+                keys = [(change.scope, change.project)]
+                if change.scope == LOCAL:
+                    keys.append((LOCAL, ""))
+            for key in keys:
+                if stamp := self._stamps.pop(key, None):
+                    stamp.void()
+            self.seen = change.id

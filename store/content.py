@@ -1,0 +1,54 @@
+"""Reading a file's content, wherever it is."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+
+from config.units import KIB
+from protocol.errors import TooLarge
+from protocol.model import Content, OnDisk
+from store.scratch import Scratch, disk_errors
+
+CHUNK = 256 * KIB
+
+
+async def chunks_of(
+    content: Content, start: int = 0, stop: int | None = None
+) -> AsyncGenerator[bytes, None]:
+    if isinstance(content, OnDisk):
+        with disk_errors(), content.path.open("rb", buffering=0) as file:
+            remaining = (content.size if stop is None else stop) - file.seek(start)
+            while chunk := await asyncio.to_thread(file.read, min(CHUNK, remaining)):
+                remaining -= len(chunk)
+                yield chunk
+    else:
+        async with aclosing(content.read(start, stop)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+
+async def read_whole(content: Content, limit: int, what: str) -> bytes:
+    if isinstance(content, OnDisk) and content.size <= limit:
+        with disk_errors():
+            return await asyncio.to_thread(content.path.read_bytes)
+    parts, size = [], 0
+    async with aclosing(chunks_of(content)) as chunks:
+        async for chunk in chunks:
+            if (size := size + len(chunk)) > limit:
+                raise TooLarge(f"{what} is larger than {limit}")
+            parts.append(chunk)
+    return b"".join(parts)
+
+
+@asynccontextmanager
+async def as_path(content: Content, scratch: Scratch) -> AsyncIterator[Path]:
+    """A local file with these bytes, for as long as the block runs."""
+    if isinstance(content, OnDisk):
+        yield content.path
+        return
+    with scratch.new() as partial:
+        async with aclosing(chunks_of(content)) as chunks:
+            async for chunk in chunks:
+                await asyncio.to_thread(partial.append, chunk)
+        yield partial.path

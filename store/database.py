@@ -1,0 +1,131 @@
+"""Running transactions off the event loop, and keeping this process up with the changes."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
+
+from protocol.errors import DiskFull, StorageError
+from protocol.flights import Flights
+from store import changes, schema
+from store.changes import Beacon, Change, Watchers
+from store.engines import READERS, Engine
+from store.migrate import current_revision, migrate
+from store.statements import last_id
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate[Connection, P], T]
+
+
+@contextmanager
+def _storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, sqlite3.Error) as error:
+        # The driver's error alone: SQLAlchemy's adds the statement and its parameters.
+        cause = getattr(error, "orig", None) or error
+        log.error("The database failed: %s", " ".join(str(cause).split()))
+        if getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL":
+            raise DiskFull("The disk is full") from error
+        raise StorageError("The database is unavailable") from error
+
+
+class Database:
+    """Each method takes a function of a connection, such as those in store.journal."""
+
+    def __init__(self, engine: Engine, data_dir: Path) -> None:
+        self._engine = engine
+        with _storage_errors():
+            with engine.snapshot() as connection:
+                revision = current_revision(connection)
+            if revision != schema.REVISION:
+                with engine.turn_to_write(durable=True) as connection:
+                    migrate(connection)
+            self._beacon = Beacon(data_dir / "beacon")
+            with self._beacon.lock, engine.snapshot() as connection:
+                head = self._beacon.cell[0] = last_id(connection, schema.changes)
+        self._watchers = Watchers(head)
+        self.watch = self._watchers.watch
+        self.confirmed_at = time.time()
+        """When this process last knew that it had every change."""
+        self._readers = ThreadPoolExecutor(READERS, "read")
+        self._writer = ThreadPoolExecutor(1, "write")
+        self._catching_up: Flights[None] = Flights()
+
+    def is_behind(self) -> bool:
+        return self._beacon.cell[0] > self._watchers.seen
+
+    async def sync(self) -> None:
+        """Apply every change that a process on this machine has committed by now."""
+        newest = self._beacon.cell[0]
+        if newest > self._watchers.seen:
+            await self._catching_up.share(newest, self.catch_up)
+
+    async def catch_up(self) -> None:
+        """Ask the database, which also finds changes whose writer never raised the beacon."""
+        asked_at = time.time()
+        self._watchers.apply(await self.read(changes.since, self._watchers.seen))
+        self.confirmed_at = asked_at
+
+    async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work` on one snapshot."""
+
+        def run() -> T:
+            with _storage_errors(), self._engine.snapshot() as connection:
+                return work(connection, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+
+    async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work` as the only writer. When this returns, the change is on disk."""
+        return await self._write(lambda connection: work(connection, *args, **kwargs), True)
+
+    async def write_cache(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `write`, for what can be fetched again: a power cut may undo it."""
+        return await self._write(lambda connection: work(connection, *args, **kwargs), False)
+
+    async def _write(self, work: Callable[[Connection], T], durable: bool) -> T:
+        commit = partial(self._commit, work, durable)
+        result, made = await asyncio.get_running_loop().run_in_executor(self._writer, commit)
+        if made and made[0].id <= self._watchers.seen + 1:
+            self._watchers.apply(made)
+        elif made:
+            await self.sync()
+        return result
+
+    def _commit(self, work: Callable[[Connection], T], durable: bool) -> tuple[T, list[Change]]:
+        with _storage_errors(), self._engine.turn_to_write(durable) as connection:
+            connection.info["announced"] = {}
+            result = work(connection)
+            made = changes.record(connection)
+        if made:
+            self._beacon.raise_to(made[-1].id)
+        return result, made
+
+    @asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[bool]:
+        """Whether no other process, on any node, is in a block of this name."""
+        held = ExitStack()
+        try:
+            with _storage_errors():
+                alone = await asyncio.to_thread(held.enter_context, self._engine.exclusive(name))
+            yield alone
+        finally:
+            await asyncio.to_thread(held.close)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self._readers.shutdown()
+        self._engine.close()
+        self._beacon.lock.close()

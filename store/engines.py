@@ -1,0 +1,89 @@
+"""What differs between databases: connecting, beginning a transaction, and taking turns."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
+
+from sqlalchemy import URL, Connection, create_engine, event
+
+from store.locks import FileLock, try_lock
+
+READERS = 4
+
+
+class Engine(Protocol):
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """A transaction in which every read sees one moment."""
+
+    def turn_to_write(self, durable: bool) -> AbstractContextManager[Connection]:
+        """A transaction with no other writer in any process, so ids become visible in order."""
+
+    def exclusive(self, name: str) -> AbstractContextManager[bool]:
+        """Whether this holder alone has the name, for as long as the block runs."""
+
+    def close(self) -> None: ...
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self._folder = path.parent
+        url = URL.create("sqlite", database=str(path))
+        # The driver's own BEGIN comes too late for a snapshot, so it is issued here instead.
+        self._engine = create_engine(
+            url,
+            isolation_level="AUTOCOMMIT",
+            pool_size=READERS + 2,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+            connect_args={"timeout": 30},
+        )
+        event.listen(self._engine, "connect", self._configure)
+        self._writers: FileLock | None = None
+
+    @staticmethod
+    def _configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_size_limit = 67108864")
+
+    @contextmanager
+    def _transaction(self, *opening: str) -> Iterator[Connection]:
+        with self._engine.connect() as connection:
+            driver = connection.connection.driver_connection
+            assert driver is not None
+            try:
+                for statement in opening:
+                    driver.execute(statement)
+                yield connection
+                driver.commit()
+            finally:
+                driver.rollback()
+
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        return self._transaction("BEGIN")
+
+    @contextmanager
+    def turn_to_write(self, durable: bool) -> Iterator[Connection]:
+        opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
+        if self._writers is None:
+            # Waiting on a lock of our own wakes at once, where SQLite's busy handler sleeps.
+            self._writers = FileLock(self._folder / "write.lock")
+            opening.insert(0, "PRAGMA journal_mode = WAL")
+        with self._writers, self._transaction(*opening) as connection:
+            yield connection
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[bool]:
+        path = self._folder / f"{quote(name, safe='')}.lock"
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            yield try_lock(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def close(self) -> None:
+        self._engine.dispose()
+        if self._writers is not None:
+            self._writers.close()

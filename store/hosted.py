@@ -1,0 +1,111 @@
+"""Hosted projects and their files.
+
+A deleted file keeps its row for good, so that its filename can never name other bytes.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from protocol.names import Name
+from store import journal
+from store.schema import hosted_files, hosted_metadata, hosted_projects
+from store.schema import journal as journal_table
+from store.statements import matching, upsert
+
+
+class HostedFile(NamedTuple):
+    """A row of `hosted_files`, in the order of its columns."""
+
+    project: Name
+    index_name: str
+    filename: str
+    version: str
+    identity: str
+    """Equal for filenames that installers take for the same file."""
+    sha256: str
+    size: int
+    upload_time: str | None
+    requires_python: str | None
+    metadata_sha256: str | None
+    yanked: str | None = None
+    """The reason, which may be empty; None when it is not yanked."""
+    deleted_at: float | None = None
+    purged: bool = False
+    """Deleted beyond restoring."""
+
+    def entry(self, verb: str) -> journal.Entry:
+        action = f"{verb} {self.filename}"
+        return journal.Entry(self.index_name, self.project, self.version or None, action)
+
+
+_OWNED = select(hosted_projects.c.project).where(matching(hosted_projects, "index_name", "project"))
+_FILES = select(hosted_files).where(matching(hosted_files, "index_name", "project"))
+_ONE_FILE = _FILES.where(matching(hosted_files, "filename"))
+_NAMESAKES = _FILES.where(matching(hosted_files, "identity"))
+_METADATA = select(hosted_metadata.c.body).where(matching(hosted_metadata, "sha256"))
+_NEWEST_SERIAL = (
+    select(func.max(journal_table.c.serial))
+    .where(journal_table.c.project == hosted_projects.c.project)
+    .scalar_subquery()
+)
+_PROJECTS = (
+    select(hosted_projects.c.project, _NEWEST_SERIAL)
+    .where(hosted_projects.c.index_name == bindparam("index_name"))
+    .order_by(hosted_projects.c.project)
+)
+
+
+def owns(connection: Connection, index: str, project: Name) -> bool:
+    return connection.scalar(_OWNED, {"index_name": index, "project": project}) is not None
+
+
+def own(connection: Connection, index: str, project: Name, summary: str | None) -> None:
+    row = {"index_name": index, "project": project, "summary": summary or ""}
+    upsert(connection, hosted_projects, row, replace=["summary"] if summary else [])
+
+
+def disown(connection: Connection, index: str, project: Name) -> None:
+    statement = hosted_projects.delete().where(matching(hosted_projects, "index_name", "project"))
+    connection.execute(statement, {"index_name": index, "project": project})
+
+
+def files(
+    connection: Connection, index: str, project: Name, filename: str | None = None
+) -> list[HostedFile]:
+    """Deleted files too."""
+    where = {"index_name": index, "project": project, "filename": filename}
+    rows = connection.execute(_FILES if filename is None else _ONE_FILE, where)
+    return list(map(HostedFile._make, rows))
+
+
+def namesakes(connection: Connection, file: HostedFile) -> list[HostedFile]:
+    where = {"index_name": file.index_name, "project": file.project, "identity": file.identity}
+    return list(map(HostedFile._make, connection.execute(_NAMESAKES, where)))
+
+
+def save(connection: Connection, *saved: HostedFile) -> None:
+    upsert(connection, hosted_files, *(file._asdict() for file in saved))
+
+
+def save_metadata(connection: Connection, sha256: str, body: bytes) -> None:
+    upsert(connection, hosted_metadata, {"sha256": sha256, "body": body}, replace=[])
+
+
+def metadata(connection: Connection, index: str, project: Name, filename: str) -> bytes | None:
+    for file in files(connection, index, project, filename):
+        body: bytes | None = connection.scalar(_METADATA, {"sha256": file.metadata_sha256})
+        return body
+    return None
+
+
+def catalogs(
+    connection: Connection, indexes: Collection[str]
+) -> tuple[int, dict[str, list[tuple[Name, int | None]]]]:
+    """The journal's head, and each index's names with their serials."""
+    listed = {
+        index: [(row[0], row[1]) for row in connection.execute(_PROJECTS, {"index_name": index})]
+        for index in indexes
+    }
+    return journal.head(connection), listed

@@ -1,0 +1,137 @@
+"""Upstream pages, and the serial floors that outlive them."""
+
+import time
+from collections.abc import Collection
+from typing import NamedTuple
+
+from isal import isal_zlib
+from sqlalchemy import Connection, select
+
+from protocol.batches import batches
+from protocol.names import ROOT, Name
+from protocol.serials import is_stale
+from store.changes import announce
+from store.schema import page_bodies, page_heads, removals, serial_floors
+from store.statements import matching, upsert
+
+
+class Head(NamedTuple):
+    """Everything about a stored page but its body."""
+
+    index_name: str
+    project: Name
+    source: str
+    """The upstream's first URL. A page from another source is not this index's."""
+    digest: str
+    serial: int | None
+    checked_at: float
+    mirror: str | None = None
+    """Whose validators these are."""
+    etag: str | None = None
+    last_modified: str | None = None
+    missing_since: float | None = None
+    gone: bool = False
+
+
+_HEAD = select(*(page_heads.c[name] for name in Head._fields)).where(
+    matching(page_heads, "index_name", "project")
+)
+_BODY = select(page_bodies.c.body).where(matching(page_bodies, "index_name", "project"))
+_FLOOR = select(serial_floors.c.serial).where(matching(serial_floors, "source", "project"))
+
+
+def compress(packed: bytes) -> bytes:
+    return isal_zlib.compress(packed, 1)
+
+
+def head(connection: Connection, index: str, project: Name, source: str | None) -> Head | None:
+    """With no `source`, whatever is stored for the index."""
+    row = connection.execute(_HEAD, {"index_name": index, "project": project}).first()
+    return Head._make(row) if row and source in (None, row.source) else None
+
+
+def load(
+    connection: Connection, index: str, project: Name, source: str
+) -> tuple[Head, bytes] | None:
+    """The head with its packed page."""
+    found = head(connection, index, project, source)
+    if found is None:
+        return None
+    body = connection.scalar(_BODY, {"index_name": index, "project": project})
+    return found, isal_zlib.decompress(body)
+
+
+def floor(connection: Connection, source: str, project: Name) -> int | None:
+    serial: int | None = connection.scalar(_FLOOR, {"source": source, "project": project})
+    return serial
+
+
+def raise_floor(connection: Connection, source: str, project: Name, serial: int | None) -> bool:
+    """Whether the serial is acceptable. Writers take turns, so nothing comes between the two."""
+    lowest = floor(connection, source, project)
+    if is_stale(serial, lowest):
+        return False
+    if serial != lowest:
+        upsert(connection, serial_floors, {"source": source, "project": project, "serial": serial})
+    return True
+
+
+def drop_floor(connection: Connection, source: str, project: Name | None) -> None:
+    """With no `project`, every floor of the source."""
+    statement = serial_floors.delete().where(serial_floors.c.source == source)
+    if project is not None:
+        statement = statement.where(serial_floors.c.project == project)
+    connection.execute(statement)
+
+
+def save(connection: Connection, new: Head, compressed: bytes) -> bool:
+    """Store a page, unless its serial is below the floor."""
+    if not raise_floor(connection, new.source, new.project, new.serial):
+        return False
+    replace(connection, new, compressed)
+    return True
+
+
+def replace(connection: Connection, new: Head, compressed: bytes) -> None:
+    upsert(connection, page_heads, new._asdict())
+    key = {"index_name": new.index_name, "project": new.project}
+    upsert(connection, page_bodies, {**key, "body": compressed})
+    announce(connection, new.index_name, new.project)
+
+
+def confirm(connection: Connection, checked: Head) -> None:
+    """Note a check that left the body as it was, unless another process has replaced it since."""
+    stored = head(connection, checked.index_name, checked.project, checked.source)
+    if stored and stored.digest == checked.digest:
+        upsert(connection, page_heads, checked._asdict())
+
+
+def note_removals(
+    connection: Connection,
+    index: str,
+    project: Name,
+    removed: Collection[str],
+    back: Collection[str],
+) -> None:
+    key = {"index_name": index, "project": project}
+    upsert(connection, removals, *({**key, "filename": f, "at": time.time()} for f in removed))
+    for filenames in batches(back):
+        where = matching(removals, *key) & removals.c.filename.in_(filenames)
+        connection.execute(removals.delete().where(where), key)
+
+
+def note_summary(connection: Connection, index: str, project: Name, summary: str) -> None:
+    where = (page_heads.c.index_name == index) & (page_heads.c.project == project)
+    connection.execute(page_heads.update().where(where).values(summary=summary))
+
+
+def names(connection: Connection, index: str, source: str) -> list[tuple[Name, int | None]]:
+    """The projects whose pages are stored, with their serials."""
+    heads = page_heads.c
+    query = (
+        select(heads.project, heads.serial)
+        .where(heads.index_name == index, heads.source == source)
+        .where(heads.project != ROOT, ~heads.gone)
+        .order_by(heads.project)
+    )
+    return [(row[0], row[1]) for row in connection.execute(query)]

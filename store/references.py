@@ -1,0 +1,36 @@
+"""Keeping rows and blobs in step. Both ends run in a write turn, so they cannot race."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from sqlalchemy import Connection, select, union
+
+from protocol.batches import batches
+from store.blobs import Blobs
+from store.schema import cached_files, hosted_files
+
+
+def ensure(blobs: Blobs, source: Path, sha256: str) -> None:
+    """Call it in the write that refers to a blob: a sweep may have taken it since it was put."""
+    if not blobs.has(sha256):
+        blobs.put(source, sha256)
+
+
+def unreferenced(connection: Connection, digests: Iterable[str]) -> list[str]:
+    hosted, cached = hosted_files.c, cached_files.c
+    found: list[str] = []
+    for batch in batches(digests):
+        referenced = union(
+            select(hosted.sha256).where(hosted.sha256.in_(batch), ~hosted.purged),
+            select(cached.sha256).where(cached.sha256.in_(batch)),
+        )
+        found += set(batch).difference(connection.scalars(referenced))
+    return found
+
+
+def release(connection: Connection, blobs: Blobs, digests: Iterable[str]) -> None:
+    """Remove those blobs that no row refers to.
+
+    For hosted files, use a write after the one that dropped the rows: a removal cannot roll back.
+    """
+    blobs.remove(unreferenced(connection, digests))
