@@ -1,0 +1,1 @@
+"""The local side and the composition: hosting, ownership, merging and policy."""

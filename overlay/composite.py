@@ -1,0 +1,93 @@
+"""The overlay: layers under one name, where the first to have a project owns it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from overlay.hosted import listing_order
+from protocol.cpu import compute
+from protocol.model import (
+    Exclusion,
+    File,
+    Index,
+    ListQuery,
+    Lookup,
+    Page,
+    ProjectList,
+    Query,
+    Reach,
+)
+from protocol.names import Name, NameSet
+from protocol.serials import common_domain, compose
+
+
+class Overlay:
+    def __init__(
+        self, name: str, layers: Sequence[Index], reserved: NameSet, merge: NameSet
+    ) -> None:
+        self.name = name
+        self.domain = common_domain(layer.domain for layer in layers)
+        self._layers = layers
+        self._reserved = reserved
+        self._merge = merge
+
+    async def look_up(self, query: Query) -> Lookup:
+        if query.project in self._reserved:
+            query = replace(query, reach=min(query.reach, Reach.PRIVATE))
+        answers = []
+        # One at a time: a later layer must not hear of a name that an earlier one owns.
+        for layer in self._layers:
+            answers.append(await layer.look_up(query))
+            if answers[-1].page and query.project not in self._merge:
+                break
+        owners = [answer for answer in answers if answer.page]
+        lease = tuple(stamp for answer in answers for stamp in answer.lease)
+        excluded = tuple(each for answer in owners or answers for each in answer.excluded)
+        blocks = [answer.blocked for answer in owners or answers]
+        # One layer's refusal does not close a name that another layer is pooled in to supply.
+        blocked = next(filter(None, blocks), None) if all(blocks) or not owners else None
+        if not owners:
+            return Lookup(lease, None, (), excluded, blocked)
+        pages = [answer.page for answer in owners if answer.page]
+        page = pages[0]
+        if len(pages) > 1:
+            page, shadowed = await compute(sum(len(p.files) for p in pages), partial(_pool, owners))
+            excluded += shadowed
+        page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
+        layers = tuple(name for answer in owners for name in answer.layers)
+        return Lookup(lease, page, layers, excluded, blocked)
+
+    async def projects(self, query: ListQuery) -> ProjectList:
+        if self._reserved:
+            query = replace(query, reserved=(*query.reserved, self._reserved))
+        lists = [await layer.projects(query) for layer in self._layers]
+
+        def entries() -> Iterator[tuple[Name, int | None]]:
+            seen: set[Name] = set()
+            for listed in lists:
+                for name, serial in listed.entries():
+                    if name not in seen:
+                        yield name, serial if self.domain else None
+                        if listed is not lists[-1]:
+                            seen.add(name)
+
+        serial = compose(self.domain, (listed.serial for listed in lists))
+        return ProjectList(entries, serial, tuple(s for listed in lists for s in listed.lease))
+
+
+def _pool(owners: list[Lookup]) -> tuple[Page, tuple[Exclusion, ...]]:
+    """On equal filenames the earlier layer wins, even with a file that it leaves out."""
+    pages = [owner.page for owner in owners if owner.page]
+    holders: dict[str, str] = {}
+    files: list[File] = []
+    shadowed = []
+    for owner, page in zip(owners, pages, strict=True):
+        for file in page.files:
+            if file.filename not in holders:
+                files.append(file)
+            elif holders[file.filename] != file.layer:
+                shadowed.append(Exclusion(file, f"shadowed by {holders[file.filename]}"))
+        for file in (*page.files, *(each.file for each in owner.excluded)):
+            holders.setdefault(file.filename, file.layer)
+    return replace(pages[0], files=sorted(files, key=listing_order), versions=None), tuple(shadowed)

@@ -1,0 +1,107 @@
+"""Checking that a file is the distribution that its name says, and describing it."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import InvalidWheelFilename, canonicalize_version, parse_wheel_filename
+
+from protocol.archives import read_metadata
+from protocol.core_metadata import parse_fields, summary_of
+from protocol.errors import Invalid
+from protocol.names import (
+    Name,
+    file_type,
+    fold,
+    parse_version,
+    same_version,
+    stem,
+    version_of,
+)
+from store.hosted import HostedFile
+from store.scratch import Digests, disk_errors
+
+MAX_FILENAME = 240
+_FILENAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._+!-]{{0,{MAX_FILENAME - 1}}}")
+
+
+class Distribution(NamedTuple):
+    """A file that is ready to be hosted."""
+
+    path: Path
+    row: HostedFile
+    metadata: bytes | None
+    summary: str
+    claims: tuple[str, str]
+    """The name and version in its metadata."""
+
+
+def check_filename(filename: str, project: Name) -> str:
+    """Returns the version that it names."""
+    if not _FILENAME.fullmatch(filename):
+        raise Invalid(
+            f"The filename {filename[:MAX_FILENAME]!r} may hold only letters, digits and ._+!- "
+            f"and at most {MAX_FILENAME} of them"
+        )
+    if file_type(filename) not in ("wheel", "sdist"):
+        raise Invalid(f"{filename} is neither a wheel nor a source distribution")
+    version = version_of(filename, project)
+    if file_type(filename) == "wheel":
+        try:
+            version = version if fold(parse_wheel_filename(filename)[0]) == project else ""
+        except InvalidWheelFilename as error:
+            raise Invalid(str(error)) from error
+    if parse_version(version) is None:
+        raise Invalid(f"The filename {filename} must start with the name {project} and a version")
+    return version
+
+
+def identity_of(filename: str, version: str) -> str:
+    """`Foo-1.0-py3-none-any.whl` and `foo-1.0.0-py3-none-any.whl` are one file to an installer."""
+    if filename.endswith(".whl"):
+        parts = stem(filename).lower().split("-")[2:]
+        rest = "-".join(".".join(sorted(part.split("."))) for part in parts)
+    else:
+        rest = filename[len(stem(filename)) :].lower()
+    return f"{canonicalize_version(version)} {rest}"
+
+
+def describe(
+    path: Path, digests: Digests, index: str, project: Name, filename: str, metadata: bytes | None
+) -> Distribution:
+    fields = parse_fields(metadata or b"")
+    version = version_of(filename, project)
+    row = HostedFile(
+        project=project,
+        index_name=index,
+        filename=filename,
+        version=version,
+        identity=identity_of(filename, version),
+        sha256=digests["sha256"],
+        size=digests.size,
+        upload_time=None,
+        requires_python=" ".join(fields.get("requires_python", "").split()) or None,
+        metadata_sha256=hashlib.sha256(metadata).hexdigest() if metadata else None,
+    )
+    claims = fields.get("name", "").strip(), fields.get("version", "").strip()
+    return Distribution(path, row, metadata or None, summary_of(fields), claims)
+
+
+def inspect(path: Path, digests: Digests, index: str, project: Name, filename: str) -> Distribution:
+    """Blocks. Strict about identity, and about nothing else in the metadata."""
+    version = check_filename(filename, project)
+    with disk_errors(), path.open("rb") as archive:
+        metadata = read_metadata(archive, filename)
+    distribution = describe(path, digests, index, project, filename, metadata)
+    if metadata is not None:
+        name, inside = distribution.claims
+        if fold(name) != project or not same_version(inside, version):
+            raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
+    check_requires_python(distribution.row.requires_python)
+    return distribution
+
+
+def check_requires_python(text: str | None) -> None:
+    if text and (len(text) > 1000 or not text.isprintable()):
+        raise Invalid("Requires-Python must be printable text of at most 1,000 characters")

@@ -1,0 +1,80 @@
+"""The hosted index: the files that were uploaded here."""
+
+from sqlalchemy import Connection
+
+from protocol.errors import NotFound, StorageError
+from protocol.model import (
+    LOCAL_DOMAIN,
+    Content,
+    File,
+    ListQuery,
+    Lookup,
+    Page,
+    ProjectList,
+    Query,
+)
+from protocol.names import Name
+from store import hosted, journal
+from store.changes import LOCAL
+from store.hosted import HostedFile
+from store.store import Store
+
+
+def listing_order(file: File) -> tuple[str, str]:
+    """One that a mirror arrives at too, whatever order it fetched the files in."""
+    return file.upload_time or "", file.filename
+
+
+def as_file(row: HostedFile) -> File:
+    has_metadata = row.metadata_sha256 and row.filename.endswith(".whl")
+    return File(
+        filename=row.filename,
+        layer=row.index_name,
+        url="",
+        hashes={"sha256": row.sha256},
+        size=row.size,
+        upload_time=row.upload_time,
+        requires_python=row.requires_python,
+        metadata={"sha256": row.metadata_sha256 or ""} if has_metadata else None,
+        yanked=row.yanked is not None and (row.yanked or True),
+    )
+
+
+class HostedIndex:
+    def __init__(self, name: str, store: Store) -> None:
+        self.name = name
+        self.domain: str | None = LOCAL_DOMAIN
+        self._db = store.db
+        self._blobs = store.blobs
+
+    async def look_up(self, query: Query) -> Lookup:
+        lease = (self._db.watch(LOCAL, query.project),)
+        page = await self._db.read(self._read, query)
+        return Lookup(lease, page, (self.name,) if page else ())
+
+    def _read(self, connection: Connection, query: Query) -> Page | None:
+        if not hosted.owns(connection, self.name, query.project):
+            return None
+        rows = hosted.files(connection, self.name, query.project, query.filename)
+        files = sorted((as_file(row) for row in rows if row.deleted_at is None), key=listing_order)
+        return Page(query.project, files, serial=journal.project_serial(connection, query.project))
+
+    async def projects(self, query: ListQuery) -> ProjectList:
+        if self.name not in query.snapshot:
+            lease = (self._db.watch(LOCAL),)
+            head, catalogs = await self._db.read(hosted.catalogs, {self.name, *query.hosted})
+            for name, entries in catalogs.items():
+                query.snapshot[name] = ProjectList(entries.__iter__, head, lease)
+        return query.snapshot[self.name]
+
+    async def open(self, project: Name, file: File) -> Content:
+        content = await self._blobs.open(file.hashes["sha256"], file.size or 0)
+        if content is None:
+            raise StorageError(f"The stored copy of {file.filename} is missing or damaged")
+        return content
+
+    async def metadata(self, project: Name, file: File) -> bytes:
+        body = await self._db.read(hosted.metadata, self.name, project, file.filename)
+        if body is None:
+            raise NotFound(f"{file.filename} has no separate metadata")
+        return body

@@ -1,0 +1,98 @@
+"""Adding a file to a hosted index."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from overlay.distributions import Distribution, check_filename, check_requires_python, inspect
+from protocol.errors import Conflict, Invalid
+from protocol.names import Name, file_type, same_version
+from protocol.times import iso
+from store import hosted, journal, references
+from store.blobs import Blobs
+from store.hosted import HostedFile
+from store.scratch import Digests
+from store.store import Store
+
+FORM_DIGESTS = {"sha256_digest": "sha256", "md5_digest": "md5", "blake2_256_digest": "blake2_256"}
+_FILE_TYPES = {"bdist_wheel": "wheel", "sdist": "sdist"}
+
+
+def check_form(form: Mapping[str, str], project: Name, filename: str, digests: Digests) -> None:
+    """Whatever an upload's form claims of its file must be true."""
+    version = check_filename(filename, project)
+    if not same_version(form.get("version", version), version):
+        raise Invalid(
+            f"The form says version {form['version'][:100]!r}, but the file is {filename}"
+        )
+    if "filetype" in form and _FILE_TYPES.get(form["filetype"]) != file_type(filename):
+        raise Invalid(f"{filename} is not of the filetype {form['filetype'][:100]!r}")
+    for field, name in FORM_DIGESTS.items():
+        if field in form and form[field].lower() != digests[name]:
+            raise Invalid(f"The {field} does not match the bytes that arrived for {filename}")
+
+
+def admit(connection: Connection, row: HostedFile) -> HostedFile | None:
+    """The row to save for a new file, or None when it is already listed."""
+    for old in hosted.namesakes(connection, row):
+        if old.purged:
+            raise Conflict(f"{old.filename} was deleted for good; use a new version")
+        if (old.filename, old.sha256) != (row.filename, row.sha256):
+            how = "with other content" if old.filename == row.filename else "under that spelling"
+            raise Conflict(f"File already exists: {old.filename}, {how}; use a new version")
+        return None if old.deleted_at is None else old._replace(deleted_at=None)
+    return row
+
+
+def host(connection: Connection, blobs: Blobs, actor: str, new: Distribution) -> None:
+    """Write a file's rows, with its journal row."""
+    row = new.row
+    references.ensure(blobs, new.path, row.sha256)
+    hosted.own(connection, row.index_name, row.project, new.summary)
+    hosted.save(connection, row)
+    if new.metadata and row.metadata_sha256:
+        hosted.save_metadata(connection, row.metadata_sha256, new.metadata)
+    journal.append(connection, actor, [row.entry("add file")])
+
+
+async def publish(
+    store: Store,
+    actor: str,
+    index: str,
+    project: Name,
+    filename: str,
+    path: Path,
+    digests: Digests,
+    *,
+    requires_python: str | None = None,
+    upload_time: str | None = None,
+) -> bool:
+    """Whether the file is new. Either way it is on disk and listed when this returns.
+
+    `requires_python` is used for a file whose metadata does not say.
+    """
+
+    def prepare() -> Distribution:
+        check_requires_python(requires_python)
+        inspected = inspect(path, digests, index, project, filename)
+        store.blobs.put(path, inspected.row.sha256)
+        return inspected
+
+    def commit(connection: Connection, new: Distribution) -> bool:
+        row = new.row._replace(
+            upload_time=upload_time or iso(time.time()),
+            requires_python=new.row.requires_python or requires_python,
+        )
+        if admitted := admit(connection, row):
+            host(connection, store.blobs, actor, new._replace(row=admitted))
+        return admitted is not None
+
+    distribution = await asyncio.to_thread(prepare)
+    try:
+        return await store.db.write(commit, distribution)
+    except Conflict:
+        await store.db.write_cache(references.release, store.blobs, [distribution.row.sha256])
+        raise

@@ -1,0 +1,1 @@
+"""The cached index: fetching, the serial rule, refresh and file fills."""

@@ -1,0 +1,130 @@
+"""The cached index: an upstream's pages, as this gateway offers them."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from config.settings import IndexSettings
+from protocol.cpu import BYTES_PER_FILE, compute
+from protocol.freshness import Stamp
+from protocol.model import (
+    Exclusion,
+    File,
+    ListQuery,
+    Lookup,
+    Page,
+    ProjectList,
+    Query,
+    Reach,
+)
+from protocol.names import ROOT, Name
+from protocol.packed import unpack, unpack_list
+from protocol.times import iso
+from store import cached_files, pages
+from store.cached_files import CachedFile
+from store.changes import announce, files_of
+from store.database import Database
+from upstream.mirrors import Mirrors
+from upstream.page_cache import PageCache
+from upstream.refresher import Version
+
+QUARANTINED = "quarantined"
+
+
+class CachedIndex:
+    def __init__(
+        self,
+        name: str,
+        settings: IndexSettings,
+        offline: bool,
+        db: Database,
+        mirrors: Mirrors,
+        cache: PageCache,
+    ) -> None:
+        self.name = name
+        self.source = mirrors.source
+        self.domain: str | None = mirrors.source
+        self.mirrors = mirrors
+        self.offline = offline
+        self._yanks_removed = settings.on_removal == "yank"
+        self._reach = Reach.PRIVATE if mirrors.is_private else Reach.PUBLIC
+        self._db = db
+        self._cache = cache
+
+    async def look_up(self, query: Query) -> Lookup:
+        if query.reach < self._reach:
+            return Lookup()
+        lease, version = await self._cache.get(query.project, query.stored_only)
+        if version is None:
+            return Lookup(lease)
+        page = await self._page(version, query.filename)
+        lacks_file = query.filename and not page.files and not query.stored_only
+        if lacks_file and await self._cache.recheck(query.project):
+            return await self.look_up(replace(query, stored_only=True))
+        held: dict[str, CachedFile] = {}
+        if unhashed := any("sha256" not in file.hashes for file in page.files):
+            lease += (self._db.watch(files_of(self.name), query.project),)
+            held = await self._db.read(cached_files.held, self.name, query.project, query.filename)
+        offered, excluded = await compute(
+            len(page.files) / 10, partial(self._offer, page, held if unhashed else {})
+        )
+        # A private index keeps a name that it has lost, so that no public namesake steps in.
+        is_gone = version.head.gone and not self._yanks_removed and self._reach is Reach.PUBLIC
+        return Lookup(
+            lease, None if is_gone else offered, () if is_gone else (self.name,), excluded
+        )
+
+    @staticmethod
+    async def _page(version: Version, filename: str | None) -> Page:
+        if version.page and filename is None:
+            return version.page
+        weight = len(version.packed) / BYTES_PER_FILE / (100 if filename else 2)
+        return await compute(weight, partial(unpack, version.packed, filename))
+
+    def _offer(self, page: Page, held: dict[str, CachedFile]) -> tuple[Page, tuple[Exclusion, ...]]:
+        if page.status == QUARANTINED:
+            rule = f"the upstream of {self.name} has quarantined {page.name}"
+            return replace(page, files=[]), tuple(Exclusion(file, rule) for file in page.files)
+        if not held and not any(file.removed_at for file in page.files):
+            return page, ()
+        files, excluded = [], []
+        for file in page.files:
+            file = _with_learned_hash(file, held.get(file.filename))
+            reason = file.removed_at and f"removed upstream on {iso(file.removed_at)[:10]}"
+            if not reason:
+                files.append(file)
+            elif self._yanks_removed:
+                files.append(replace(file, yanked=reason))
+            else:
+                excluded.append(Exclusion(file, f"{reason} (on_removal of {self.name})"))
+        versions = None if self._yanks_removed else page.versions
+        return replace(page, files=files, versions=versions), tuple(excluded)
+
+    async def projects(self, query: ListQuery) -> ProjectList:
+        listed = await self._all_projects()
+        for reserved in query.reserved if self._reach is Reach.PUBLIC else ():
+            listed = listed.without(reserved.__contains__)
+        return listed
+
+    async def _all_projects(self) -> ProjectList:
+        lease, version = await self._cache.get(ROOT)
+        if version and not version.head.gone and not self.offline:
+            return ProjectList(partial(unpack_list, version.packed), version.head.serial, lease)
+        # Some upstreams have no list. This one changes with any page, so it is never reused.
+        stored = await self._db.read(pages.names, self.name, self.source)
+        return ProjectList(lambda: stored, None, (Stamp(0),))
+
+    async def refresh(self, project: Name, reset_serial: bool = False) -> None:
+        if reset_serial:
+            await self._db.write(pages.drop_floor, self.source, project)
+        await self._cache.force(project)
+        await self._db.write_cache(announce, self.name, project)
+
+    async def close(self) -> None:
+        await self._cache.close()
+
+
+def _with_learned_hash(file: File, held: CachedFile | None) -> File:
+    if held is None or "sha256" in file.hashes or held.key != file.key:
+        return file
+    return replace(file, learned_sha256=held.sha256, size=held.size)

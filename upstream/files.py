@@ -1,0 +1,221 @@
+"""The bytes of a cached index's files: held ones from the store, others through a fill."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from config.errors import WheelgateError
+from protocol.archives import MAX_METADATA, read_metadata
+from protocol.core_metadata import parse_fields, summary_of
+from protocol.errors import DiskFull, Invalid, NotFound, StorageError, UpstreamError
+from protocol.flights import Flights
+from protocol.model import Content, File, Streamed, best_hash
+from protocol.names import Name
+from protocol.tally import Tally
+from store import cached_files, eviction, pages, references
+from store.cached_files import CachedFile
+from store.content import as_path, chunks_of, read_whole
+from store.scratch import Partial, disk_errors
+from store.store import Store
+from upstream.client import Client
+from upstream.download import Download, Missing
+from upstream.fill import Fill
+
+log = logging.getLogger(__name__)
+METADATA = ".metadata"
+MAX_FILLS = 256
+
+
+class CachedFiles:
+    def __init__(self, name: str, store: Store, client: Client, cap: int, tally: Tally) -> None:
+        self._name = name
+        self._store = store
+        self._client = client
+        self._cap = cap
+        self._tally = tally
+        self._fills: dict[str, Fill] = {}
+        self._running: Flights[None] = Flights()
+        self._starting: Flights[Fill | Content] = Flights()
+        self._metadata: Flights[bytes] = Flights()
+        self._unsaved: dict[str, bytes] = {}
+        self._slots = asyncio.Semaphore(MAX_FILLS)
+
+    async def open(self, project: Name, file: File) -> Content:
+        if stored := await self.stored(project, file):
+            return stored
+        self._tally["cache_misses", "file"] += 1
+        if file.size is None:
+            found = await self._begin(project, file)
+            if not isinstance(found, Fill):
+                return found
+            await found.begun()
+            return Streamed(found.size, found.read)
+        # Nothing is fetched until a byte is read, so HEAD costs no download.
+        return Streamed(file.size, partial(self._read, project, file))
+
+    async def stored(self, project: Name, file: File, suffix: str = "") -> Content | None:
+        """A row whose blob has gone is a miss."""
+        filename = file.filename + suffix
+        held = await self._store.db.read(cached_files.held, self._name, project, filename)
+        row = held.get(filename)
+        if row is None or not file.has_key(row.key) or (row.key == "-" and file.hashes):
+            return None
+        return await self._store.blobs.open(row.sha256, row.size)
+
+    async def fetch(self, project: Name, file: File) -> None:
+        """Return once the file is held."""
+        key = self._key(project, file)
+        if not await self.stored(project, file):
+            await self._begin(project, file)
+            await self._running.wait_for(key)
+            if not await self.stored(project, file):
+                raise DiskFull(f"There is no room to keep {file.filename}")
+
+    async def metadata(self, project: Name, file: File) -> bytes:
+        work = partial(self._get_metadata, project, file)
+        return await self._metadata.share(self._key(project, file), work)
+
+    async def close(self, patience: float) -> None:
+        await asyncio.gather(self._running.finish(patience), self._metadata.finish(patience))
+
+    def _key(self, project: Name, file: File) -> str:
+        return f"{self._name}/{project}/{file.key}/{file.filename}"
+
+    async def _read(
+        self, project: Name, file: File, start: int, stop: int | None
+    ) -> AsyncGenerator[bytes, None]:
+        found = await self._begin(project, file)
+        if isinstance(found, Fill):
+            await found.begun()
+            yield b""
+        source = (
+            found.read(start, stop) if isinstance(found, Fill) else chunks_of(found, start, stop)
+        )
+        async with aclosing(source) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def _begin(self, project: Name, file: File) -> Fill | Content:
+        key = self._key(project, file)
+        return self._fills.get(key) or await self._starting.share(
+            key, partial(self._start, project, file)
+        )
+
+    async def _start(self, project: Name, file: File) -> Fill | Content:
+        key = self._key(project, file)
+        download = Download(self._client, file.filename, file.url, file.hashes, file.size)
+        scratch_file = None
+        if await self._make_room(file.size or 0):
+            with suppress(DiskFull):
+                scratch_file = self._store.scratch.shared(key)
+        fill = Fill(download, scratch_file)
+        # Checked after the partial file is open, so a fill that has just ended is not repeated.
+        if stored := await self.stored(project, file):
+            if scratch_file and not scratch_file.size and scratch_file.try_lock():
+                scratch_file.discard()
+            return stored
+        if scratch_file:
+            self._fills[key] = fill
+            self._running.start(key, partial(self._run, project, file, fill))
+        return fill
+
+    async def _make_room(self, size: int) -> bool:
+        return size <= self._cap and await eviction.make_room(self._store, size)
+
+    async def _run(self, project: Name, file: File, fill: Fill) -> None:
+        async def is_stored(size: int) -> bool:
+            stored = await self.stored(project, file)
+            return stored is not None and stored.size == size
+
+        async def keep(written: Partial, download: Download) -> None:
+            self._tally["upstream_bytes", self._name] += download.digests.size
+            row = self._row(project, file, "", download.digests["sha256"], download.digests.size)
+            await self._keep(written.path, row, None)
+
+        try:
+            async with self._slots:
+                await fill.run(is_stored, keep)
+        except WheelgateError as error:
+            log.warning("Could not fetch and keep %s for %s: %s", file.filename, self._name, error)
+            raise
+        finally:
+            del self._fills[self._key(project, file)]
+
+    def _row(self, project: Name, file: File, suffix: str, sha256: str, size: int) -> CachedFile:
+        filename = file.filename + suffix
+        return CachedFile(self._name, project, filename, file.key, sha256, size, time.time())
+
+    async def _keep(self, source: Path, row: CachedFile, summary: str | None) -> None:
+        blobs = self._store.blobs
+
+        def record(connection: Connection) -> int:
+            references.ensure(blobs, source, row.sha256)
+            if (old := cached_files.save(connection, row)) and old.sha256 != row.sha256:
+                references.release(connection, blobs, [old.sha256])
+            if summary:
+                pages.note_summary(connection, self._name, row.project, summary)
+            return eviction.enforce_cap(connection, blobs, self._cap)
+
+        await asyncio.to_thread(blobs.put, source, row.sha256)
+        self._tally["evicted_bytes",] += await self._store.db.write_cache(record)
+
+    async def _get_metadata(self, project: Name, file: File) -> bytes:
+        key = self._key(project, file) + METADATA
+        if key in self._unsaved:
+            return self._unsaved[key]
+        if stored := await self.stored(project, file, METADATA):
+            with suppress(StorageError):
+                return await read_whole(stored, MAX_METADATA, file.filename + METADATA)
+        self._tally["cache_misses", "metadata"] += 1
+        body = await self._download_metadata(file) or await self._extract_metadata(project, file)
+        self._unsaved[key] = body
+        self._running.start(key, partial(self._keep_metadata, project, file, body))
+        return body
+
+    async def _download_metadata(self, file: File) -> bytes | None:
+        if file.metadata is None or self._client.offline:
+            return None
+        path, mark, query = file.url.partition("?")
+        url, filename = path + METADATA + mark + query, file.filename + METADATA
+        download = Download(self._client, filename, url, file.metadata, None)
+        try:
+            content = Streamed(None, lambda *_: download.chunks())
+            return await read_whole(content, MAX_METADATA, filename)
+        except Missing:
+            return None
+
+    async def _extract_metadata(self, project: Name, file: File) -> bytes:
+        if not file.filename.endswith(".whl") and file.metadata is None:
+            raise NotFound(f"{file.filename} has no separate metadata")
+
+        def extract(path: Path) -> bytes:
+            with disk_errors(), path.open("rb") as archive:
+                return read_metadata(archive, file.filename) or b""
+
+        async with as_path(await self.open(project, file), self._store.scratch) as path:
+            try:
+                body = await asyncio.to_thread(extract, path)
+            except Invalid as error:
+                raise UpstreamError(str(error)) from error
+        promised = file.metadata or {}
+        if (name := best_hash(promised)) and hashlib.new(name, body).hexdigest() != promised[name]:
+            raise UpstreamError(f"The metadata in {file.filename} is not what its page promises")
+        return body
+
+    async def _keep_metadata(self, project: Name, file: File, body: bytes) -> None:
+        """Behind the answer, which need not wait for a sync to disk."""
+        row = self._row(project, file, METADATA, hashlib.sha256(body).hexdigest(), len(body))
+        try:
+            if await self._make_room(len(body)):
+                with self._store.scratch.new() as written:
+                    written.append(body)
+                    await self._keep(written.path, row, summary_of(parse_fields(body)))
+        finally:
+            del self._unsaved[self._key(project, file) + METADATA]

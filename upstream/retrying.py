@@ -1,0 +1,69 @@
+"""Which failures are tried again, and how soon."""
+
+import random
+import time
+from collections.abc import Awaitable, Callable
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+from aiohttp import ClientResponse
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_after_attempt,
+    stop_before_delay,
+)
+
+from protocol.errors import UpstreamError
+
+T = TypeVar("T")
+ATTEMPTS = 3
+PATIENCE = 8.0
+"""No attempt starts later than this: pip gives up on us after 15 seconds."""
+MAX_RETRY_AFTER = 300.0
+
+
+class Transient(UpstreamError):
+    """Worth another try."""
+
+
+def status_error(response: ClientResponse) -> UpstreamError:
+    message = f"{response.url.raw_host} answered {response.status}"
+    if response.status in (408, 429) or response.status >= 500:
+        return Transient(message, _retry_after(response.headers.get("Retry-After", "")))
+    hint = "; check this index's credentials" if response.status in (401, 403) else ""
+    return UpstreamError(message + hint)
+
+
+def _retry_after(value: str) -> float | None:
+    try:
+        wait = (
+            int(value)
+            if value.isdigit()
+            else parsedate_to_datetime(value).timestamp() - time.time()
+        )
+    except (ValueError, OverflowError):
+        return None
+    return min(max(wait, 0), MAX_RETRY_AFTER)
+
+
+def _pause(state: RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None)
+    return float(asked or random.uniform(0.5, 1) * 0.1 * 2 ** (state.attempt_number - 1))
+
+
+async def retry(
+    call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS, patience: float = PATIENCE
+) -> T:
+    async def attempt() -> T:
+        return await call()
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(Transient),
+        wait=_pause,
+        stop=stop_after_attempt(attempts) | stop_before_delay(patience),
+        reraise=True,
+    )
+    result: T = await retrying(attempt)
+    return result
