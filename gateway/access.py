@@ -1,0 +1,119 @@
+"""From a request's credentials to a caller, and which indexes that caller may read."""
+
+import base64
+import math
+import time
+from collections.abc import Collection
+
+from config.settings import Settings
+from gateway.grants import ANONYMOUS, Action, Caller, Grant
+from gateway.tokens import digest_of
+from protocol.errors import StorageError
+from protocol.flights import Flights
+from protocol.freshness import Stamp
+from protocol.names import Name
+from store import tokens
+from store.changes import TOKENS
+from store.database import Database
+
+TRUSTED_FOR = 15.0
+"""How long tokens are believed while the database cannot say whether any was revoked."""
+REMEMBERED_HEADERS = 4096
+
+
+def secrets_in(authorization: str) -> tuple[str, ...]:
+    scheme, _, value = authorization.strip().partition(" ")
+    if scheme.lower() == "bearer":
+        return (value.strip(),)
+    try:
+        decoded = base64.b64decode(value).decode(errors="replace")
+    except ValueError:
+        return ()
+    user, _, password = decoded.partition(":")
+    # `https://TOKEN@host/` sends the token as the user name.
+    return (password or user,) if scheme.lower() == "basic" else ()
+
+
+class Authenticator:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._stamp = Stamp(0)
+        self._by_digest: dict[str, Caller] = {}
+        self._by_header: dict[str, Caller] = {}
+        self._loading: Flights[None] = Flights()
+
+    def remembered(self, authorization: str | None, now: float) -> Caller | None:
+        """With no I/O: the caller, if this header has named one and that still holds."""
+        caller = self._by_header.get(authorization or "")
+        is_current = now < self._stamp.expires and now < self._db.confirmed_at + TRUSTED_FOR
+        return caller if caller and is_current and now < caller.expires else None
+
+    async def identify(self, authorization: str | None) -> Caller:
+        """A wrong or expired token is no token. Raises StorageError when that cannot be told."""
+        if not authorization:
+            return ANONYMOUS
+        if caller := self.remembered(authorization, time.time()):
+            return caller
+        for secret in secrets_in(authorization):
+            caller = await self.by_digest(digest_of(secret))
+            if caller.is_known:
+                if len(self._by_header) >= REMEMBERED_HEADERS:
+                    self._by_header.clear()
+                self._by_header[authorization] = caller
+                return caller
+        return ANONYMOUS
+
+    async def by_digest(self, digest: str) -> Caller:
+        if time.time() >= self._db.confirmed_at + TRUSTED_FOR:
+            await self._db.catch_up()
+        while self._stamp.is_void:
+            await self._loading.share(None, self._load)
+        caller = self._by_digest.get(digest, ANONYMOUS)
+        return caller if time.time() < caller.expires else ANONYMOUS
+
+    async def _load(self) -> None:
+        stamp = self._db.watch(TOKENS)
+        self._by_digest = {
+            token.digest: Caller(
+                token.name,
+                tuple(map(Grant.parse, token.grants.split())),
+                token.expires_at or math.inf,
+            )
+            for token in await self._db.read(tokens.every)
+        }
+        self._by_header = {}
+        self._stamp = stamp
+
+
+class Unverified(Caller):
+    """Has credentials that cannot be checked now, so may do only what anyone may."""
+
+    def refusal(self, action: Action, index: str | None, project: Name | None) -> StorageError:
+        return StorageError("Tokens cannot be checked while the database is unavailable")
+
+
+class Access:
+    """Which layers under each index need a token."""
+
+    def __init__(self, settings: Settings, with_credentials: Collection[str]) -> None:
+        def is_private(name: str) -> bool:
+            index = settings.index[name]
+            if index.anonymous_read is not None:
+                return not index.anonymous_read
+            return index.kind in ("hosted", "follower") or name in with_credentials
+
+        self._private = {
+            name: list(filter(is_private, settings.tree(name))) for name in settings.index
+        }
+
+    def is_guarded(self, index: str) -> bool:
+        return bool(self._private[index])
+
+    def may_read(self, caller: Caller, index: str, project: Name | None = None) -> bool:
+        """With no project, the whole catalog."""
+        return all(caller.may(Action.READ, layer, project) for layer in self._private[index])
+
+    def require_read(self, caller: Caller, index: str, project: Name | None = None) -> None:
+        """Decided before anything is looked up, so a refusal says nothing of what exists."""
+        for layer in self._private[index]:
+            caller.require(Action.READ, layer, project)

@@ -1,0 +1,26 @@
+"""The command line. Its modules import the product inside their commands, so --help is quick."""
+
+import click
+
+from config import VERSION
+from config.errors import WheelgateError
+from gateway.cli import serve, token
+from gateway.cli.base import Group
+
+
+@click.group(cls=Group, epilog="Example: wheelgate serve")
+@click.version_option(VERSION, prog_name="wheelgate")
+def cli() -> None:
+    """A PyPI gateway: cache PyPI, host private packages, and merge the two safely."""
+
+
+for _command in (serve.serve, token.token):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="wheelgate")
+    except WheelgateError as error:
+        click.echo(f"Error: {error}", err=True)
+        raise SystemExit(1) from None

@@ -1,0 +1,18 @@
+"""wheelgate serve"""
+
+import click
+
+from gateway.cli.base import Command, load_settings
+
+
+@click.command(cls=Command, epilog="Example: wheelgate serve --host 0.0.0.0 --port 8381")
+@click.option("--host", help="The address to listen on. [default: 127.0.0.1]")
+@click.option("--port", type=int, help="The port to listen on. [default: 8381]")
+@click.option("--upstream", metavar="URL", help="A Simple API to cache in place of PyPI.")
+def serve(**flags: object) -> None:
+    """Run the gateway."""
+    settings = load_settings(**flags)
+
+    from gateway.process import run
+
+    run(settings)

@@ -1,0 +1,71 @@
+"""wheelgate token"""
+
+import click
+
+from gateway.cli.base import Group, duration, with_store
+from gateway.cli.output import json_option, print_json, print_table
+
+
+@click.group(cls=Group, epilog="Example: wheelgate token list")
+def token() -> None:
+    """Create, list and revoke access tokens."""
+
+
+@token.command(
+    epilog="Example: wheelgate token create ci --grant 'write:local:acme-*' --expires 90d"
+)
+@click.argument("name")
+@click.argument("more_grants", nargs=-1, metavar="")
+@click.option(
+    "--grant",
+    "grants",
+    multiple=True,
+    required=True,
+    metavar="ACTION:INDEX:PROJECT...",
+    help="ACTION is read, write or admin; the others may be globs.",
+)
+@click.option(
+    "--expires", type=duration, metavar="DURATION", help="How long it lasts, such as 90d."
+)
+def create(
+    name: str, more_grants: tuple[str, ...], grants: tuple[str, ...], expires: float | None
+) -> None:
+    """Create a token and print it. It cannot be shown again."""
+    from gateway.grants import OPERATOR
+    from gateway.tokens import create_token
+
+    asked = grants + more_grants
+    secret, made = with_store(
+        lambda settings, store: create_token(store.db, settings, OPERATOR, name, asked, expires)
+    )
+    click.echo(f"Created {name} with {made.grants}", err=True)
+    click.echo(secret)
+
+
+@token.command("list", epilog="Example: wheelgate token list --json")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the tokens, without their secrets."""
+    from gateway.grants import OPERATOR
+    from gateway.tokens import list_tokens
+
+    tokens = with_store(lambda _, store: list_tokens(store.db, OPERATOR))
+    if as_json:
+        print_json(tokens)
+    else:
+        rows = (
+            (t.name, " ".join(t.grants), t.created[:10], (t.expires or "never")[:10])
+            for t in tokens
+        )
+        print_table(("Name", "Grants", "Created", "Expires"), rows)
+
+
+@token.command(epilog="Example: wheelgate token revoke ci")
+@click.argument("name")
+def revoke(name: str) -> None:
+    """Revoke a token. A running server refuses it at once."""
+    from gateway.grants import OPERATOR
+    from gateway.tokens import revoke_token
+
+    with_store(lambda _, store: revoke_token(store.db, OPERATOR, name))
+    click.echo(f"Revoked {name}")

@@ -1,0 +1,116 @@
+"""Responses that are prepared once and sent many times."""
+
+import hashlib
+from collections.abc import Iterable
+from email.utils import formatdate
+from functools import lru_cache
+from typing import NamedTuple
+
+from isal import isal_zlib
+
+from config.units import MIB
+from gateway.grants import Caller
+from gateway.http.routing import Kind
+from protocol.freshness import Lease
+from protocol.model import Content
+from protocol.names import Name
+
+SINGLE_WRITE = 2 * MIB
+"""A larger body is sent in pieces, so that a slow client cannot make us hold a copy of it."""
+_OVERHEAD = 2048
+_GZIP = 31
+
+
+class Subject(NamedTuple):
+    """What an answer is about, which decides who may have it."""
+
+    kind: Kind
+    index_name: str
+    project: Name | None
+    is_guarded: bool
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> bytes:
+    return formatdate(second, usegmt=True).encode()
+
+
+class Answer:
+    __slots__ = (
+        *("_head", "_second", "_wire", "content", "download", "etag", "fits_one_write"),
+        *("headers", "lease", "readers", "size", "subject"),
+    )
+
+    def __init__(
+        self,
+        subject: Subject,
+        lease: Lease,
+        headers: dict[str, str],
+        body: bytes | Content,
+        download: tuple[str, str, str] | None = None,
+    ) -> None:
+        self.subject = subject
+        self.lease = lease
+        self.headers = headers
+        self.etag = headers.get("ETag")
+        self.download = download
+        """The layer, project and filename whose use is counted."""
+        self.readers: set[Caller] = set()
+        """Those who have passed the access check for it."""
+        self.content = None if isinstance(body, bytes) else body
+        self.size = len(body) if isinstance(body, bytes) else body.size
+        self.fits_one_write = isinstance(body, bytes) and len(body) <= SINGLE_WRITE
+        self._head = "".join(f"\r\n{name}: {value}" for name, value in headers.items()).encode()
+        self._wire = body if isinstance(body, bytes) else b""
+        self._second = 0
+
+    @property
+    def body(self) -> memoryview:
+        return memoryview(self._wire)[len(self._wire) - (self.size or 0) :]
+
+    @property
+    def weight(self) -> int:
+        return _OVERHEAD + (0 if self.content else self.size or 0)
+
+    def wire(self, second: int) -> bytes:
+        """The whole 200 response. pip caches nothing that has no Date, so it is kept current."""
+        if second != self._second:
+            self._second = second
+            head = b"HTTP/1.1 200 OK\r\nDate: %b%b\r\nContent-Length: %d\r\n\r\n"
+            self._wire = head % (_date(second), self._head, self.size or 0) + self.body
+        return self._wire
+
+    def not_modified(self, second: int) -> bytes:
+        return b"HTTP/1.1 304 Not Modified\r\nDate: %b%b\r\n\r\n" % (_date(second), self._head)
+
+
+def encode(pieces: Iterable[bytes], gzip: bool) -> bytes:
+    """Compressed piece by piece, so that the uncompressed whole is never held."""
+    if not gzip:
+        return b"".join(list(pieces))
+    compressor = isal_zlib.compressobj(2, isal_zlib.DEFLATED, _GZIP)
+    return b"".join([*map(compressor.compress, pieces), compressor.flush()])
+
+
+def page_answer(
+    subject: Subject,
+    lease: Lease,
+    content_type: str,
+    serial: int | None,
+    pieces: Iterable[bytes],
+    gzip: bool,
+) -> Answer:
+    body = encode(pieces, gzip)
+    digest = hashlib.sha256(f"{content_type} {serial}".encode())
+    digest.update(body)
+    headers = {
+        "Content-Type": content_type + ("; charset=utf-8" if "html" in content_type else ""),
+        "ETag": f'"{digest.hexdigest()[:32]}"',
+        "Vary": "Accept, Accept-Encoding",
+        "Cache-Control": "private, no-cache" if subject.is_guarded else "no-cache",
+    }
+    if gzip:
+        headers["Content-Encoding"] = "gzip"
+    if serial is not None:
+        headers["X-PyPI-Last-Serial"] = str(serial)
+    return Answer(subject, lease, headers, body)

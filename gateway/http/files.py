@@ -1,0 +1,130 @@
+"""Files and their core metadata, by our own path and by PyPI's."""
+
+import hashlib
+import re
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import hdrs, web
+
+from config.settings import Settings
+from config.units import KIB
+from gateway.access import Access
+from gateway.http.answers import Answer, Subject
+from gateway.http.routing import At, Call, Route
+from gateway.http.sending import send
+from gateway.http.warm import Warm
+from gateway.indexes import Indexes
+from gateway.usage import Usage
+from protocol.errors import NotFound, StorageError
+from protocol.freshness import Lease
+from protocol.model import ANY_KEY, Content, File, OnDisk, Query
+from protocol.names import Name, possible_projects
+from store.content import read_whole
+
+HELD_IN_MEMORY = 256 * KIB
+METADATA = ".metadata"
+_PYPI_FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
+_PYPI_PATH = re.compile(f"/({_PYPI_FOLDER})/")
+
+
+class FileRoutes:
+    def __init__(
+        self, settings: Settings, indexes: Indexes, access: Access, warm: Warm, usage: Usage
+    ) -> None:
+        self._settings = settings
+        self._indexes = indexes
+        self._access = access
+        self._warm = warm
+        self._usage = usage
+
+    def routes(self) -> list[Route]:
+        pypi = f"/packages/(?P<folder>{_PYPI_FOLDER})/{{filename}}"
+        own = "/packages/{index}/{project}/(?P<key>-|[0-9a-f]{16})/{filename}"
+        return [
+            Route("GET", pypi, At.MOUNT, self.by_pypi_path, "files"),
+            Route("GET", own, At.ROOT, self.by_key, "files"),
+        ]
+
+    async def by_key(self, call: Call) -> web.StreamResponse:
+        index, project, key = call.params["index"], call.project, call.params["key"]
+        if index not in self._settings.index or not self._settings.index[index].exposed:
+            raise NotFound("There is no such index")
+        self._access.require_read(call.caller, index, project)
+        return await self._serve(call, index, project, key, None)
+
+    async def by_pypi_path(self, call: Call) -> web.StreamResponse:
+        """The path names no project, so it is read from the filename."""
+        candidates = possible_projects(call.params["filename"].removesuffix(METADATA))
+        for project in candidates:
+            self._access.require_read(call.caller, call.index, project)
+            with suppress(NotFound):
+                return await self._serve(call, call.index, project, ANY_KEY, call.params["folder"])
+            # A shorter reading would send a part of what may be a private name upstream.
+            if (await self._indexes[call.index].look_up(Query(project))).page:
+                break
+        raise NotFound(f"{call.index} has no such file")
+
+    async def _serve(
+        self, call: Call, index: str, project: Name, key: str, pypi_folder: str | None
+    ) -> web.StreamResponse:
+        name = call.params["filename"]
+        if not name.isprintable():
+            raise NotFound(f"{index} has no such file of {project}")
+        slot = (index, project, key, name, pypi_folder)
+        for _ in range(3):
+            answer = await self._warm.answer(call, slot, partial(self._build, *slot))
+            try:
+                response = await send(call.request, answer)
+            except FileNotFoundError:  # Evicted or lost since it was looked up.
+                self._warm.forget(slot)
+                continue
+            if answer.download and response.status == 200 and call.request.method == "GET":
+                self._usage.count(answer.download, call.request.headers.get(hdrs.USER_AGENT, ""))
+            return response
+        raise StorageError(f"{name} keeps disappearing from the disk")
+
+    async def _build(
+        self, index: str, project: Name, key: str, name: str, pypi_folder: str | None
+    ) -> Answer:
+        file, lease = await self._indexes.file(index, project, name.removesuffix(METADATA), key)
+        if pypi_folder and not _may_be_at(file, pypi_folder):
+            raise NotFound(f"{index} has no such file")
+        subject = Subject("files", index, project, self._access.is_guarded(index))
+        source = self._indexes.sources[file.layer]
+        body: bytes | Content
+        if name.endswith(METADATA):
+            body = await source.metadata(project, file)
+            etag: str | None = hashlib.sha256(body).hexdigest()
+        else:
+            body, etag = await source.open(project, file), file.sha256
+            if isinstance(body, OnDisk) and body.size <= HELD_IN_MEMORY:
+                with suppress(StorageError):
+                    body = await read_whole(body, HELD_IN_MEMORY, name)
+        is_keyed = key != ANY_KEY or pypi_folder is not None
+        return _file_answer(subject, lease, body, etag, is_keyed, (file.layer, project, name))
+
+
+def _may_be_at(file: File, pypi_folder: str) -> bool:
+    """A hosted namesake is not PyPI's file. An upstream with paths of its own is taken by name."""
+    return bool(file.url) and _PYPI_PATH.findall(file.url) in ([], [pypi_folder])
+
+
+def _file_answer(
+    subject: Subject,
+    lease: Lease,
+    body: bytes | Content,
+    etag: str | None,
+    is_keyed: bool,
+    download: tuple[str, str, str],
+) -> Answer:
+    lifetime = "max-age=31536000, immutable" if is_keyed else "no-cache"
+    headers = {
+        "Content-Type": "application/octet-stream",
+        "X-Content-Type-Options": "nosniff",
+        "Accept-Ranges": "bytes",
+        "Cache-Control": f"{'private' if subject.is_guarded else 'public'}, {lifetime}",
+    }
+    if etag:
+        headers["ETag"] = f'"{etag}"'
+    return Answer(subject, lease, headers, body, download)

@@ -1,0 +1,131 @@
+"""Reading an upload's form as it arrives, with its file going straight to disk."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+
+import multipart
+from aiohttp import hdrs, web
+from aiohttp.http_exceptions import HttpProcessingError
+
+from config.units import KIB, MIB, Size
+from overlay.publishing import FORM_DIGESTS
+from protocol.errors import Invalid, TooLarge, TooSlow
+from store.scratch import Digests, Partial
+
+MAX_FIELDS = 10_000
+MAX_FIELD_BYTES = Size(32 * MIB)
+"""All fields together. Only a few short ones are kept; the file's own metadata has the rest."""
+MAX_KEPT_FIELD = 4 * KIB
+WRITE_AT = 512 * KIB
+_KEPT = {":action", "name", "version", "filetype", "requires_python", *FORM_DIGESTS}
+
+
+async def body_chunks(request: web.BaseRequest, idle_timeout: float) -> AsyncIterator[bytes]:
+    if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    while not request.content.at_eof():
+        try:
+            async with asyncio.timeout(idle_timeout):
+                chunk = await request.content.readany()
+        except TimeoutError:
+            raise TooSlow(f"No part of the request arrived for {idle_timeout:g} seconds") from None
+        except (web.RequestPayloadError, HttpProcessingError) as error:
+            raise Invalid("The request's body is malformed or cut short") from error
+        if chunk:
+            yield chunk
+
+
+async def small_body(request: web.BaseRequest, limit: Size, idle_timeout: float) -> bytes:
+    body = b""
+    if (request.content_length or 0) <= limit:
+        async for chunk in body_chunks(request, idle_timeout):
+            if len(body := body + chunk) > limit:
+                break
+        else:
+            return body
+    raise TooLarge(f"The request's body is larger than {limit}")
+
+
+class UploadForm:
+    def __init__(self, target: Partial, limit: Size, before_file: Callable[["UploadForm"], None]):
+        """`before_file` can refuse the upload from the fields so far, before a byte is stored."""
+        self.fields: dict[str, str] = {}
+        self.filename = ""
+        self.digests = Digests()
+        self._target = target
+        self._limit = limit
+        self._before_file = before_file
+        self._name = ""
+        self._value = b""
+        self._file_bytes = 0
+        self._unwritten: list[bytes] = []
+
+    @staticmethod
+    def check_length(request: web.BaseRequest, limit: Size) -> None:
+        if (request.content_length or 0) > limit + MAX_FIELD_BYTES:
+            raise _too_large(limit)
+
+    async def read(self, request: web.BaseRequest, idle_timeout: float) -> None:
+        kind, options = multipart.parse_options_header(request.headers.get(hdrs.CONTENT_TYPE, ""))
+        if kind != "multipart/form-data":
+            raise Invalid("An upload must be multipart/form-data")
+        received = 0
+        try:
+            boundary = options.get("boundary", "")
+            with multipart.PushMultipartParser(boundary, max_segment_count=MAX_FIELDS) as parser:
+                async for chunk in body_chunks(request, idle_timeout):
+                    for event in parser.parse(chunk):
+                        self._take(event)
+                    if (received := received + len(chunk)) - self._file_bytes > MAX_FIELD_BYTES:
+                        raise TooLarge(f"The form's fields are larger than {MAX_FIELD_BYTES}")
+                    if self._file_bytes - self.digests.size >= WRITE_AT:
+                        await asyncio.to_thread(self._write)
+        except multipart.ParserLimitReached as error:
+            raise TooLarge(
+                f"The form has over {MAX_FIELDS:,} fields, or too long a header"
+            ) from error
+        except (multipart.MultipartError, UnicodeError) as error:
+            raise Invalid(f"The form cannot be read: {error}") from error
+        self._write()
+        if any(name not in self.digests for name in self._claimed()):  # They came after the file.
+            self.digests = Digests(self._claimed())
+            await asyncio.to_thread(self._target.digest_into, self.digests, self._file_bytes)
+
+    def _claimed(self) -> list[str]:
+        return [name for field, name in FORM_DIGESTS.items() if field in self.fields]
+
+    def _take(self, event: multipart.MultipartSegment | bytes | bytearray | None) -> None:
+        if isinstance(event, multipart.MultipartSegment):
+            self._name, self._value = event.name or "", b""
+            if self._name == "content":
+                self._start_file(event.filename)
+        elif event is None:
+            value = self._value.decode(errors="replace").strip()
+            if value and value != "UNKNOWN" and self.fields.setdefault(self._name, value) != value:
+                raise Invalid(f"The form has two values for {self._name}")
+        elif self._name == "content":
+            self._file_bytes += len(event)
+            if self._file_bytes > self._limit:
+                raise _too_large(self._limit)
+            self._unwritten.append(bytes(event))
+        elif self._name in _KEPT:
+            self._value += event
+            if len(self._value) > MAX_KEPT_FIELD:
+                raise Invalid(f"The form's {self._name} is too long")
+
+    def _start_file(self, filename: str | None) -> None:
+        if self.filename or not filename:
+            raise Invalid("The form must have one file, with a filename, as `content`")
+        self.filename = filename
+        self.digests = Digests(self._claimed())
+        self._before_file(self)
+
+    def _write(self) -> None:
+        for chunk in self._unwritten:
+            self._target.append(chunk)
+            self.digests.update(chunk)
+        self._unwritten.clear()
+
+
+def _too_large(limit: Size) -> TooLarge:
+    return TooLarge(f"The file is larger than {limit}, this server's max_upload_size")

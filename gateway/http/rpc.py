@@ -1,0 +1,59 @@
+"""Warehouse's XML-RPC calls for mirrors. They are answered here and never forwarded."""
+
+from collections.abc import Iterator
+
+from aiohttp import web
+
+from config.settings import Settings
+from config.units import Size
+from gateway.access import Access
+from gateway.http.forms import small_body
+from gateway.http.routing import At, Call, Route
+from protocol import changelog
+from store import hosted, journal
+from store.database import Database
+
+
+class RpcRoutes:
+    def __init__(self, settings: Settings, db: Database, access: Access) -> None:
+        self._settings = settings
+        self._db = db
+        self._access = access
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("POST", "/pypi/?", At.INDEX, self.call, "listing"),
+            Route("POST", "/(pypi/?|RPC2)", At.ROOT, self.call, "listing"),
+        ]
+
+    async def call(self, call: Call) -> web.StreamResponse:
+        from gateway.http.rpc_library import Method, RpcView
+
+        indexes = self._settings.index
+        beneath = self._settings.tree(call.index) if call.index else list(indexes)
+        local = [name for name in beneath if indexes[name].kind in ("hosted", "follower")]
+        for name in local:
+            self._access.require_read(call.caller, name)
+        # The others have rows only for what was hidden or yanked through them.
+        covered = [name for name in beneath if self._access.may_read(call.caller, name)]
+
+        async def last_serial() -> Iterator[bytes]:
+            return changelog.serial_xml(await self._db.read(journal.head))
+
+        async def since_serial(serial: int) -> Iterator[bytes]:
+            return changelog.page_xml(await self._db.read(journal.page, covered, serial))
+
+        async def packages() -> Iterator[bytes]:
+            _, catalogs = await self._db.read(hosted.catalogs, local)
+            return changelog.serials_xml(
+                dict(e for each in catalogs.values() for e in each).items()
+            )
+
+        methods = {
+            "changelog_last_serial": Method(0, last_serial),
+            "changelog_since_serial": Method(1, since_serial),
+            "list_packages_with_serial": Method(0, packages),
+        }
+        limit = Size(changelog.MAX_CALL_BYTES)
+        body = await small_body(call.request, limit, self._settings.idle_timeout)
+        return await RpcView(call.request, body, methods).post()

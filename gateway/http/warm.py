@@ -1,0 +1,119 @@
+"""The warm path: an access check, a look-up and a write."""
+
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import hdrs, web
+from aiohttp.http_parser import RawRequestMessage
+from cachetools import LRUCache
+
+from gateway.access import Authenticator
+from gateway.http.answers import Answer
+from gateway.http.routing import Call
+from gateway.usage import Usage
+from protocol.flights import Flights
+from protocol.freshness import holds, renew
+from protocol.model import Streamed
+from protocol.tally import Tally
+from store.database import Database
+
+MAX_SPELLINGS = 50_000
+MAX_SPELLING = 1024
+MAX_READERS = 256
+
+Spelling = tuple[str, str, str, str]
+"""All of a request that can select an answer: its target, Host, Accept and Accept-Encoding."""
+
+
+class Warm:
+    def __init__(
+        self, size: int, db: Database, tokens: Authenticator, usage: Usage, tally: Tally
+    ) -> None:
+        self._answers: LRUCache[Hashable, Answer] = LRUCache(size, lambda answer: answer.weight)
+        self._keys: dict[Spelling, Hashable] = {}
+        self._building: Flights[Answer] = Flights()
+        self._is_behind = db.is_behind
+        self._tokens = tokens
+        self._usage = usage
+        self._tally = tally
+        self.routed_kinds: set[str] = set()
+        """Kinds of request that must reach the router, to be limited or logged."""
+
+    def instant(self, message: RawRequestMessage, now: float) -> bytes | None:
+        """The response to a GET, if it can be had with no I/O. None sends it to the router."""
+        header = message.headers.get
+        accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")
+        try:
+            answer = self._answers[self._keys[message.path, header(hdrs.HOST, ""), *accepts]]
+        except KeyError:
+            return None
+        if self._is_behind() or header(hdrs.RANGE) or not answer.fits_one_write:
+            return None
+        for stamp in answer.lease:
+            if stamp.expires <= now:
+                return None
+        kind, _, _, is_guarded = answer.subject
+        if is_guarded and (
+            self._tokens.remembered(header(hdrs.AUTHORIZATION), now) not in answer.readers
+        ):
+            return None
+        tally = self._tally
+        if (known := header(hdrs.IF_NONE_MATCH)) is not None:
+            if known != answer.etag:
+                return None
+            tally["requests", kind, "304"] += 1
+            return answer.not_modified(int(now))
+        tally["requests", kind, "200"] += 1
+        tally["sent_bytes", kind] += answer.size or 0
+        if answer.download:
+            self._usage.count(answer.download, header(hdrs.USER_AGENT, ""))
+        return answer.wire(int(now))
+
+    async def answer(
+        self,
+        call: Call,
+        key: Hashable,
+        build: Callable[[], Coroutine[Any, Any, Answer]],
+        instant: bool = True,
+    ) -> Answer:
+        """The prepared answer for `key`, for a caller who has passed the access check.
+
+        Pass `instant=False` if anything but the request's Spelling went into the key.
+        """
+        answer = self._answers.get(key)
+        if answer is None or not await renew(answer.lease):
+            joined = key in self._building
+            answer = await self._building.share(key, lambda: self._build(key, build))
+            if joined and not holds(answer.lease):
+                # That build began before this request, and may have missed a change before it.
+                answer = await self._building.share(key, lambda: self._build(key, build))
+        if instant and answer.fits_one_write and answer.subject.kind not in self.routed_kinds:
+            self._remember(call.request, key)
+            if len(answer.readers) >= MAX_READERS:
+                answer.readers.clear()
+            answer.readers.add(call.caller)
+        return answer
+
+    def forget(self, key: Hashable) -> None:
+        self._answers.pop(key, None)
+
+    async def _build(
+        self, key: Hashable, build: Callable[[], Coroutine[Any, Any, Answer]]
+    ) -> Answer:
+        self.forget(key)
+        answer = await build()
+        if not isinstance(answer.content, Streamed) and holds(answer.lease):
+            with suppress(ValueError):  # Larger than the whole cache.
+                self._answers[key] = answer
+        return answer
+
+    def _remember(self, request: web.BaseRequest, key: Hashable) -> None:
+        header = request.headers.get
+        accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")
+        spelling = (request.raw_path, header(hdrs.HOST, ""), *accepts)
+        is_plain = len(request.headers.getall(hdrs.ACCEPT, ())) < 2
+        if is_plain and sum(map(len, spelling)) <= MAX_SPELLING:
+            if len(self._keys) >= MAX_SPELLINGS:
+                self._keys.clear()
+            self._keys[spelling] = key

@@ -1,0 +1,56 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.gateway import Gateway, standard
+from tests.support.upstream import Upstream
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy") or name.startswith("WHEELGATE_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("NETRC", os.devnull)
+
+
+@pytest.fixture
+async def new_upstream():
+    started = []
+
+    async def start(ssl_context=None):
+        started.append(await Upstream().start(ssl_context))
+        return started[-1]
+
+    yield start
+    for each in started:
+        await each.stop()
+
+
+@pytest.fixture
+async def upstream(new_upstream):
+    return await new_upstream()
+
+
+@pytest.fixture
+async def serve(tmp_path, upstream):
+    """Starts a gateway: with a whole config, or with lines added to the standard one."""
+    started = []
+
+    async def start(config=None, *, process=False, env=None, **lines):
+        config = standard(upstream.url, **lines) if config is None else config
+        started.append(Gateway(tmp_path / f"gate{len(started)}", config, process=process, env=env))
+        return await started[-1].start()
+
+    yield start
+    for each in reversed(started):
+        await each.stop()
+
+
+@pytest.fixture
+async def gate(serve):
+    return await serve()
