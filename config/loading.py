@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any, get_args, get_origin
 from urllib.parse import urljoin
@@ -124,8 +125,12 @@ def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
             nearest = difflib.get_close_matches(key.lower(), types, n=1, cutoff=0)[0]
             raise ConfigError(f"unknown key '{where}{key}'; the nearest known one is '{nearest}'")
         return {key: _tidy(item, types[key], base, f"{where}{key}.") for key, item in value.items()}
-    if get_origin(expected) is tuple and isinstance(value, str):
+    if tuple in map(get_origin, (expected, *get_args(expected))) and isinstance(value, str):
         return value.split()
+    if isinstance(value, date):  # TOML has dates of its own.
+        return value.isoformat()
+    if where.endswith(".advisories.") and isinstance(value, str) and "://" not in value:
+        return str(base / Path(value).expanduser())
     if Path in (expected, *get_args(expected)) and isinstance(value, str | Path):
         return base / Path(value).expanduser()
     return value

@@ -10,6 +10,34 @@ from config.units import GIB, MIB, Duration, Size
 Kind = Literal["cached", "hosted", "overlay", "follower"]
 
 
+class Policy(Struct, frozen=True, kw_only=True):
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    file_types: tuple[Literal["wheel", "sdist", "egg", "other"], ...] = ()
+    wheel_tags: tuple[str, ...] = ()
+    max_file_size: Size | None = None
+    min_age: Duration = Duration(0)
+    min_age_exempt: tuple[str, ...] = ()
+    as_of: str | None = None
+    advisories: str | None = None
+    advisories_refresh: Duration = Duration(3600)
+    severity: Literal["any", "low", "medium", "high", "critical", "malware"] = "malware"
+    ignore_advisories: tuple[str, ...] = ()
+
+    @property
+    def advisories_url(self) -> str | None:
+        return self.advisories if "://" in (self.advisories or "") else None
+
+
+class RateLimits(Struct, frozen=True, kw_only=True):
+    """Each is a rate such as "100/minute", or empty for no limit."""
+
+    listing: str = ""
+    files: str = ""
+    uploads: str = ""
+    failed_auth: str = "60/minute"
+
+
 class IndexSettings(Struct, frozen=True, kw_only=True):
     # Exactly one of these four says what the index is.
     upstream: tuple[str, ...] = ()
@@ -20,6 +48,10 @@ class IndexSettings(Struct, frozen=True, kw_only=True):
     anonymous_read: bool | None = None
     exposed: bool = True
     hostnames: tuple[str, ...] = ()
+    policy: Policy = Policy()
+
+    keep_prereleases: Annotated[int, Meta(ge=0)] | None = None
+    keep_prereleases_for: Duration = Duration(0)
 
     reserved: tuple[str, ...] = ()
     merge: tuple[str, ...] = ()
@@ -30,6 +62,9 @@ class IndexSettings(Struct, frozen=True, kw_only=True):
     public: bool | None = None
     offline: bool = False
     forbidden_means_missing: bool = False
+
+    projects: tuple[str, ...] = ()
+    interval: Duration = Duration(60)
 
     timeout: Duration = Duration(10)
     username: str | None = None
@@ -56,7 +91,10 @@ class IndexSettings(Struct, frozen=True, kw_only=True):
     @property
     def urls(self) -> tuple[str, ...]:
         """The addresses that this index calls."""
-        return (self.follow,) if self.follow else self.upstream
+        if self.follow is None:
+            return self.upstream
+        base = self.follow.rstrip("/")
+        return (base if base.endswith(("/simple", "/+simple")) else f"{base}/simple",)
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -66,7 +104,17 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8381
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
     offline: bool = False
+    read_ahead: bool = True
+    rate_limit: RateLimits = RateLimits()
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    public_url: str | None = None
+    files_url: str | None = None
+    path_prefix: str = ""
+    trusted_proxies: tuple[str, ...] = ()
+    mirrors: tuple[str, ...] = ()
     idle_timeout: Duration = Duration(75)
 
     max_upload_size: Size = Size(2 * GIB)

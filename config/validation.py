@@ -1,16 +1,21 @@
 """Rules that span several settings."""
 
+import ipaddress
 import re
+from datetime import datetime
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from msgspec import structs
 
 from config.errors import ConfigError
-from config.settings import IndexSettings, Kind, Settings
+from config.rules import parse_rule
+from config.settings import IndexSettings, Kind, Policy, Settings
 
 MAX_OVERLAY_DEPTH = 16
 _INDEX_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _NAME_GLOB = re.compile(r"[A-Za-z0-9._*?-]+")
+_RATE = re.compile(r"[1-9][0-9]{0,9} ?/ ?([1-9][0-9]{0,5} ?)?(second|minute|hour|day)s?", re.I)
 _CALLS_OUT = (
     *("timeout", "username", "password", "password_file", "password_env", "token", "token_file"),
     *("token_env", "netrc", "ca_file", "client_cert", "client_key", "trusted_hosts", "offline"),
@@ -18,24 +23,48 @@ _CALLS_OUT = (
 )
 _KEYS_BY_KIND: dict[Kind, tuple[str, ...]] = {
     "cached": (*_CALLS_OUT, "ttl", "not_found_grace", "on_removal", "public"),
-    "follower": (*_CALLS_OUT, "not_found_grace"),
+    "follower": (*_CALLS_OUT, "not_found_grace", "projects", "interval"),
     "overlay": ("reserved", "merge"),
-    "hosted": (),
+    "hosted": ("keep_prereleases", "keep_prereleases_for"),
 }
 
 
 def validate(settings: Settings) -> None:
     for name, index in settings.index.items():
         _check_index(name, index)
+        _check_policy(f"index.{name}.policy", index.policy)
+    for key, rate in structs.asdict(settings.rate_limit).items():
+        if rate and not _RATE.fullmatch(rate):
+            raise ConfigError(f'rate_limit.{key}: {rate!r} is not a rate such as "100/minute"')
     depths: dict[str, int] = {}
     for name in settings.index:
         _depth(settings, (name,), depths)
     if settings.default_index is not None and settings.default_index not in settings.index:
         raise ConfigError(f"default_index names '{settings.default_index}', which is not an index")
+    _check_addresses(settings)
     hostnames = [host.lower() for index in settings.index.values() for host in index.hostnames]
     for host in hostnames:
         if hostnames.count(host) > 1:
             raise ConfigError(f"the host name {host} is given to more than one index")
+
+
+def _check_addresses(settings: Settings) -> None:
+    for key, urls in (
+        ("public_url", [settings.public_url]),
+        ("files_url", [settings.files_url]),
+        ("mirrors", list(settings.mirrors)),
+    ):
+        for url in filter(None, urls):
+            check_url(key, url)
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", settings.path_prefix, re.ASCII):
+        raise ConfigError('path_prefix must be a path such as "/python"')
+    for proxy in settings.trusted_proxies:
+        try:
+            ipaddress.ip_network(proxy, strict=False)
+        except ValueError as error:
+            raise ConfigError(f"trusted_proxies: {proxy!r} is not an address or network") from error
+    if settings.tls_key and not settings.tls_cert:
+        raise ConfigError("tls_key needs tls_cert")
 
 
 def check_url(key: str, url: str) -> None:
@@ -67,9 +96,35 @@ def _check_index(name: str, index: IndexSettings) -> None:
         for glob in getattr(index, key):
             if not _NAME_GLOB.fullmatch(glob):
                 raise ConfigError(f"index.{name}.{key}: {glob!r} is not a project name or glob")
+    for project in index.projects:
+        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,198}[A-Za-z0-9])?", project, re.ASCII):
+            raise ConfigError(f"index.{name}.projects: {project!r} is not a project name")
+    if not index.timeout or not index.interval:
+        raise ConfigError(f"index.{name}: timeout and interval must be more than zero")
     secrets = [key for key in _CALLS_OUT if key.startswith(("password", "token"))]
     if len(given := [key for key in secrets if getattr(index, key) is not None]) > 1:
         raise ConfigError(f"index.{name} has both {given[0]} and {given[1]}; keep one")
+
+
+def _check_policy(where: str, policy: Policy) -> None:
+    for key in ("allow", "deny", "min_age_exempt"):
+        try:
+            for rule in getattr(policy, key) or ():
+                parse_rule(rule)
+        except ValueError as error:
+            raise ConfigError(f"{where}.{key}: {error}") from error
+    try:
+        datetime.fromisoformat(policy.as_of or "2000-01-01")
+    except ValueError as error:
+        raise ConfigError(f"{where}.as_of must be a date or a time, such as 2026-06-30") from error
+    if policy.advisories_url:
+        check_url(f"{where}.advisories", policy.advisories_url)
+    elif policy.advisories and not Path(policy.advisories).exists():
+        raise ConfigError(f"{where}.advisories names {policy.advisories}, which does not exist")
+    elif not policy.advisories and (policy.severity != "malware" or policy.ignore_advisories):
+        raise ConfigError(f"{where} has severity or ignore_advisories, but no advisories")
+    if not policy.advisories_refresh:
+        raise ConfigError(f"{where}.advisories_refresh must be more than zero")
 
 
 def _depth(settings: Settings, path: tuple[str, ...], known: dict[str, int]) -> int:

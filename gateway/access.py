@@ -5,16 +5,17 @@ import math
 import time
 from collections.abc import Collection
 
+from sqlalchemy import Connection
+
 from config.settings import Settings
 from gateway.grants import ANONYMOUS, Action, Caller, Grant
 from gateway.tokens import digest_of
 from protocol.errors import StorageError
-from protocol.flights import Flights
-from protocol.freshness import Stamp
 from protocol.names import Name
 from store import tokens
 from store.changes import TOKENS
 from store.database import Database
+from store.watched import Watched
 
 TRUSTED_FOR = 15.0
 """How long tokens are believed while the database cannot say whether any was revoked."""
@@ -34,13 +35,21 @@ def secrets_in(authorization: str) -> tuple[str, ...]:
     return (password or user,) if scheme.lower() == "basic" else ()
 
 
+def _callers(connection: Connection) -> dict[str, Caller]:
+    return {
+        token.digest: Caller(
+            token.name, tuple(map(Grant.parse, token.grants.split())), token.expires_at or math.inf
+        )
+        for token in tokens.every(connection)
+    }
+
+
 class Authenticator:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._stamp = Stamp(0)
-        self._by_digest: dict[str, Caller] = {}
+        self._callers = Watched(db, TOKENS, _callers)
+        self._stamp = self._callers.stamp
         self._by_header: dict[str, Caller] = {}
-        self._loading: Flights[None] = Flights()
 
     def remembered(self, authorization: str | None, now: float) -> Caller | None:
         """With no I/O: the caller, if this header has named one and that still holds."""
@@ -66,23 +75,10 @@ class Authenticator:
     async def by_digest(self, digest: str) -> Caller:
         if time.time() >= self._db.confirmed_at + TRUSTED_FOR:
             await self._db.catch_up()
-        while self._stamp.is_void:
-            await self._loading.share(None, self._load)
-        caller = self._by_digest.get(digest, ANONYMOUS)
+        caller = (await self._callers.get()).get(digest, ANONYMOUS)
+        if self._stamp is not self._callers.stamp:
+            self._stamp, self._by_header = self._callers.stamp, {}
         return caller if time.time() < caller.expires else ANONYMOUS
-
-    async def _load(self) -> None:
-        stamp = self._db.watch(TOKENS)
-        self._by_digest = {
-            token.digest: Caller(
-                token.name,
-                tuple(map(Grant.parse, token.grants.split())),
-                token.expires_at or math.inf,
-            )
-            for token in await self._db.read(tokens.every)
-        }
-        self._by_header = {}
-        self._stamp = stamp
 
 
 class Unverified(Caller):
@@ -105,6 +101,16 @@ class Access:
         self._private = {
             name: list(filter(is_private, settings.tree(name))) for name in settings.index
         }
+
+        exposed = [name for name, index in settings.index.items() if index.exposed]
+        self._ways_in = {
+            layer: [name for name in exposed if layer in settings.tree(name)]
+            for layer in settings.index
+        }
+
+    def may_see(self, caller: Caller, layer: str, project: Name | None = None) -> bool:
+        """Whether the caller can read this layer's project through some index that has a URL."""
+        return any(self.may_read(caller, index, project) for index in self._ways_in.get(layer, ()))
 
     def is_guarded(self, index: str) -> bool:
         return bool(self._private[index])

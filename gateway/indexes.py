@@ -2,23 +2,32 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from cachetools import LRUCache
 
-from config.settings import IndexSettings, Settings
+from config.settings import IndexSettings, Policy, Settings
+from overlay.advisories import Advisories
 from overlay.composite import Overlay
+from overlay.follower import Follower
+from overlay.governed import Governed
 from overlay.hosted import HostedIndex
-from protocol.errors import Blocked, NotFound
+from overlay.policy import Judge
+from protocol.errors import Blocked, Invalid, NotFound, Offline, StorageError
 from protocol.freshness import Lease
 from protocol.model import File, FileSource, Index, ListQuery, Lookup, Page, ProjectList, Query
-from protocol.names import Name, NameSet
+from protocol.names import Name, NameSet, parse_version, version_of
 from protocol.tally import Tally
+from store import misses, overrides
+from store.changes import OVERRIDES
 from store.store import Store
-from upstream.cached import CachedIndex
-from upstream.client import Client
+from store.watched import Watched
+from upstream.cached import NOT_HELD, CachedIndex
+from upstream.client import Client, public_form
 from upstream.files import CachedFiles
 from upstream.marks import Marks
 from upstream.mirrors import Mirrors
+from upstream.origin import Origin
 from upstream.page_cache import Bodies, PageCache
 
 PACKED_SHARE = 16
@@ -31,6 +40,8 @@ class Indexes:
         """By a file's layer."""
         self.cached: dict[str, CachedIndex] = {}
         self.cached_files: dict[str, CachedFiles] = {}
+        self.followers: dict[str, Follower] = {}
+        self.advisories: dict[str, Advisories] = {}
         self.clients = {
             name: Client(name, index, settings.ca_file, settings.offline)
             for name, index in settings.index.items()
@@ -41,6 +52,10 @@ class Indexes:
         self._marks = marks
         self._tally = tally
         self._bodies: Bodies = LRUCache(settings.memory_cache // PACKED_SHARE, len)
+        self._overrides = Watched(store.db, OVERRIDES, overrides.every)
+        self._plain_clients: list[Client] = []
+        self.mirrors = {public_form(url): self._plain_client(url) for url in settings.mirrors}
+        """Those whose statistics are added to ours."""
         self._indexes: dict[str, Index] = {}
         for name in settings.index:
             self._build(name)
@@ -50,11 +65,21 @@ class Indexes:
             raise NotFound(f"There is no index named {name[:64]!r}")
         return self._indexes[name]
 
+    def follower(self, name: str) -> Follower:
+        if self[name].name not in self.followers:
+            raise Invalid(f"{name} follows nothing")
+        return self.followers[name]
+
     async def page(self, index: str, query: Query) -> tuple[Page, Lookup]:
         """The one decision about a project that every route to it goes through."""
         found = await self[index].look_up(query)
         if found.blocked:
-            raise Blocked(f"{query.project} is blocked: {found.blocked}")
+            raise self._blocked(query.project, found.blocked)
+        is_bare = found.page is None or (
+            not found.page.files and any(each.rule == NOT_HELD for each in found.excluded)
+        )
+        if is_bare:
+            await self._refuse_if_offline(found, query.project, "")
         if found.page is None:
             raise NotFound(f"{index} has no project named {query.project}")
         return found.page, found
@@ -62,14 +87,27 @@ class Indexes:
     async def file(self, index: str, project: Name, filename: str, key: str) -> tuple[File, Lease]:
         found = await self[index].look_up(Query(project, filename))
         if found.blocked:
-            raise Blocked(f"{filename} is blocked: {found.blocked}")
+            raise self._blocked(filename, found.blocked)
         for file in found.page.files if found.page else ():
             if file.has_key(key):
                 return file, found.lease
         for exclusion in found.excluded:
-            if exclusion.file.has_key(key):
-                raise Blocked(f"{filename} is blocked: {exclusion.rule}")
+            if exclusion.file.has_key(key) and exclusion.rule != NOT_HELD:
+                raise self._blocked(filename, exclusion.rule)
+        await self._refuse_if_offline(found, project, version_of(filename, project))
         raise NotFound(f"{index} has no such file of {project}")
+
+    def _blocked(self, what: str, rule: str) -> Blocked:
+        self._tally["policy_blocks",] += 1
+        return Blocked(f"{what} is blocked: {rule}")
+
+    async def _refuse_if_offline(self, found: Lookup, project: Name, version: str) -> None:
+        """A miss is recorded, to be asked for in the next transfer."""
+        if offline := [name for name in found.asked if self.cached[name].offline]:
+            version = version if parse_version(version) else ""
+            with suppress(StorageError):
+                await self._store.db.write_cache(misses.record, offline[-1], project, version)
+            raise Offline(f"The gateway is offline and does not hold {project} {version}".rstrip())
 
     async def projects(self, index: str) -> ProjectList:
         hosted = self._settings.layers_of_kind(index, "hosted", "follower")
@@ -79,7 +117,9 @@ class Indexes:
         """`patience` is how long fills get to finish."""
         await asyncio.gather(*(files.close(patience) for files in self.cached_files.values()))
         await asyncio.gather(*(index.close() for index in self.cached.values()))
-        await asyncio.gather(*(client.close() for client in self.clients.values()))
+        await asyncio.gather(
+            *(client.close() for client in (*self.clients.values(), *self._plain_clients))
+        )
 
     def _build(self, name: str) -> Index:
         if name not in self._indexes:
@@ -94,8 +134,31 @@ class Indexes:
                 index = self._build_cached(name, settings)
             else:
                 index = self.sources[name] = HostedIndex(name, self._store)
-            self._indexes[name] = index
+            if settings.kind == "follower":
+                client = self.clients[name]
+                pages = Mirrors(name, settings, client, self._marks, self._tally)
+                self.followers[name] = Follower(name, settings, self._store, Origin(client, pages))
+            self._indexes[name] = self._govern(index, settings)
         return self._indexes[name]
+
+    def _govern(self, index: Index, settings: IndexSettings) -> Index:
+        policy, top = settings.policy, self._settings
+        judge = (
+            None if policy == Policy() else Judge(index.name, policy, settings.kind != "overlay")
+        )
+        if policy.advisories:
+            client = self._plain_client(policy.advisories_url) if policy.advisories_url else None
+            self.advisories[index.name] = Advisories(
+                policy, top.data_dir, self._store.scratch, client
+            )
+        return Governed(
+            index, self._store.db, self._overrides, judge, self.advisories.get(index.name)
+        )
+
+    def _plain_client(self, url: str) -> Client:
+        top = self._settings
+        self._plain_clients.append(Client("", IndexSettings(follow=url), top.ca_file, top.offline))
+        return self._plain_clients[-1]
 
     def _reserved(self, name: str) -> Iterable[str]:
         """A name that an inner overlay reserves is kept from the outer one's public layers too."""

@@ -2,6 +2,7 @@
 
 import errno
 import socket
+import ssl
 
 from config.errors import ConfigError
 from config.settings import Settings
@@ -36,3 +37,14 @@ def listen(settings: Settings) -> socket.socket:
         milliseconds = min(int(settings.idle_timeout * 1000), 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
+
+
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
+    if settings.tls_cert is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise ConfigError(f"Cannot use tls_cert and tls_key: {error.strerror}") from error
+    return context

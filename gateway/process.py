@@ -27,7 +27,8 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
-    base = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    scheme = "https" if settings.tls_cert else "http"
+    base = f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     async with serving(settings, listener) as running:
         token_file = await issue_first_token(running.gateway.store.db, settings.data_dir)
         print(greeting(settings, running.gateway.access, base, token_file), flush=True)

@@ -9,7 +9,7 @@ from config.settings import Settings
 from gateway.http.connection import Server
 from gateway.http.site import Site
 from gateway.jobs import start_jobs
-from gateway.listening import BACKLOG
+from gateway.listening import BACKLOG, tls_context
 from gateway.usage import Usage
 from gateway.wiring import Gateway, open_gateway
 from protocol.errors import StorageError
@@ -21,7 +21,7 @@ SHUTDOWN_PATIENCE = 15.0
 class Serving:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
-        self.usage = Usage(gateway.store.db)
+        self.usage = Usage(gateway.store.db, gateway.tally)
         self.site = Site(gateway, self.usage)
         self.server = Server(
             self.site.handle, self.site.warm.instant, gateway.settings.idle_timeout
@@ -42,11 +42,12 @@ class Serving:
 async def serving(
     settings: Settings, listener: socket.socket, patience: float = SHUTDOWN_PATIENCE
 ) -> AsyncIterator[Serving]:
+    tls = tls_context(settings)
     async with open_gateway(settings) as gateway:
         gateway.store.scratch.sweep()
         running = Serving(gateway)
         accepting = await asyncio.get_running_loop().create_server(
-            running.server, sock=listener, backlog=BACKLOG
+            running.server, sock=listener, backlog=BACKLOG, ssl=tls
         )
         try:
             yield running

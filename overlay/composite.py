@@ -47,8 +47,9 @@ class Overlay:
         blocks = [answer.blocked for answer in owners or answers]
         # One layer's refusal does not close a name that another layer is pooled in to supply.
         blocked = next(filter(None, blocks), None) if all(blocks) or not owners else None
+        asked = tuple(name for answer in answers for name in answer.asked)
         if not owners:
-            return Lookup(lease, None, (), excluded, blocked)
+            return Lookup(lease, None, (), excluded, blocked, asked)
         pages = [answer.page for answer in owners if answer.page]
         page = pages[0]
         if len(pages) > 1:
@@ -56,7 +57,7 @@ class Overlay:
             excluded += shadowed
         page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
         layers = tuple(name for answer in owners for name in answer.layers)
-        return Lookup(lease, page, layers, excluded, blocked)
+        return Lookup(lease, page, layers, excluded, blocked, asked)
 
     async def projects(self, query: ListQuery) -> ProjectList:
         if self._reserved:

@@ -47,15 +47,17 @@ def admit(connection: Connection, row: HostedFile) -> HostedFile | None:
     return row
 
 
-def host(connection: Connection, blobs: Blobs, actor: str, new: Distribution) -> None:
-    """Write a file's rows, with its journal row."""
-    row = new.row
-    references.ensure(blobs, new.path, row.sha256)
-    hosted.own(connection, row.index_name, row.project, new.summary)
-    hosted.save(connection, row)
-    if new.metadata and row.metadata_sha256:
-        hosted.save_metadata(connection, row.metadata_sha256, new.metadata)
-    journal.append(connection, actor, [row.entry("add file")])
+def host(connection: Connection, blobs: Blobs, actor: str, *added: Distribution) -> None:
+    """Write these files' rows, each with its journal row."""
+    rows = [new.row for new in added]
+    for new in added:
+        references.ensure(blobs, new.path, new.row.sha256)
+        if new.metadata and new.row.metadata_sha256:
+            hosted.save_metadata(connection, new.row.metadata_sha256, new.metadata)
+    for key, summary in {(n.row.index_name, n.row.project): n.summary for n in added}.items():
+        hosted.own(connection, *key, summary)
+    hosted.save(connection, *rows)
+    journal.append(connection, actor, (row.entry("add file") for row in rows))
 
 
 async def publish(

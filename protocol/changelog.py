@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from config.errors import WheelgateError
 from protocol.batches import batches
 from protocol.names import printable
 
 PAGE_ROWS = 50_000
+ORIGIN_HEADER = "X-Wheelgate-Journal"
 MAX_CALL_BYTES = 64 * 1024
 
 PARSE_ERROR = -32700
@@ -27,6 +28,23 @@ class Fault(WheelgateError):
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class OriginState(NamedTuple):
+    """Sent with each answer, so that a follower with nothing to do needs one request."""
+
+    identity: str
+    head: int
+    name: str
+    key: str
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self))
+
+    @classmethod
+    def parse(cls, header: str) -> Self | None:
+        found = re.fullmatch(r"([\w-]+),([0-9]{1,19}),([\w.-]*),(\w*)", header, re.ASCII)
+        return cls(found[1], int(found[2]), found[3], found[4]) if found else None
 
 
 class Row(NamedTuple):
@@ -83,6 +101,12 @@ def _result(opening: str, parts: Iterable[str], closing: str) -> Iterator[bytes]
 
 def _member(name: str, value: str) -> str:
     return f"<member><name>{_text(name)}</name><value>{value}</value></member>"
+
+
+def call_xml(method: str, *arguments: int) -> bytes:
+    params = "".join(f"<param><value>{_integer(number)}</value></param>" for number in arguments)
+    call = f"<methodName>{method}</methodName><params>{params}</params>"
+    return f'<?xml version="1.0"?><methodCall>{call}</methodCall>'.encode()
 
 
 def serial_xml(serial: int) -> Iterator[bytes]:

@@ -73,3 +73,7 @@ class StorageError(Unavailable):
 
 class DiskFull(StorageError):
     status = 507
+
+
+class Offline(Unavailable):
+    """It is not held here, and no upstream may be asked."""

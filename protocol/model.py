@@ -107,6 +107,8 @@ class Lookup(Struct, frozen=True):
     excluded: tuple[Exclusion, ...] = ()
     blocked: str | None = None
     """The rule that refuses the whole project."""
+    asked: tuple[str, ...] = ()
+    """The cached indexes that the name reached."""
 
 
 class ListQuery(Struct):

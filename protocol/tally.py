@@ -7,6 +7,21 @@ Series = tuple[str, ...]
 
 Tally = defaultdict[Series, float]
 
+METRICS = {
+    "requests": ("Requests answered", "kind", "status"),
+    "sent_bytes": ("Bytes in successful responses", "kind"),
+    "cache_misses": ("Pages, files and metadata that had to be fetched", "kind"),
+    "upstream_requests": ("Requests for pages", "index", "outcome"),
+    "upstream_bytes": ("Bytes of files fetched", "index"),
+    "stale_pages": ("Expired pages served because the upstream failed or was slow", "index"),
+    "stale_serials": ("Upstream pages refused for their serial", "index"),
+    "upstream_removals": ("Files that an upstream stopped listing", "index"),
+    "policy_blocks": ("Requests refused by a rule",),
+    "evicted_bytes": ("Bytes evicted to keep to max_cache_size",),
+    "read_ahead": ("Things fetched ahead of a client, and those then used", "outcome"),
+}
+"""Each counter's description and labels."""
+
 LATENCY_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, float("inf"))
 
 

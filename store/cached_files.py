@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
+from protocol.model import ANY_KEY, File
 from protocol.names import Name
 from store import state
 from store.changes import announce, files_of
@@ -46,6 +47,11 @@ def held(
     where = {"index_name": index, "project": project, "filename": filename}
     rows = connection.execute(_OF_PROJECT if filename is None else _ONE, where)
     return {row.filename: CachedFile._make(row) for row in rows}
+
+
+def is_held(file: File, row: CachedFile | None) -> bool:
+    """Whether the row stands for the bytes that the page now gives this filename."""
+    return row is not None and file.has_key(row.key) and (row.key != ANY_KEY or not file.hashes)
 
 
 def total_size(connection: Connection) -> int:

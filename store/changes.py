@@ -20,6 +20,7 @@ from store.statements import last_id
 LOCAL = "+local"
 """The scope of hosted files and overrides. A cached index's pages have its name as their scope."""
 TOKENS = "+tokens"
+OVERRIDES = "+overrides"
 EVERYTHING = "+everything"
 KEPT = 10_000
 

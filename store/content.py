@@ -50,5 +50,5 @@ async def as_path(content: Content, scratch: Scratch) -> AsyncIterator[Path]:
     with scratch.new() as partial:
         async with aclosing(chunks_of(content)) as chunks:
             async for chunk in chunks:
-                await asyncio.to_thread(partial.append, chunk)
+                await partial.write(chunk)
         yield partial.path

@@ -3,7 +3,7 @@
 A deleted file keeps its row for good, so that its filename can never name other bytes.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -40,7 +40,9 @@ class HostedFile(NamedTuple):
         return journal.Entry(self.index_name, self.project, self.version or None, action)
 
 
-_OWNED = select(hosted_projects.c.project).where(matching(hosted_projects, "index_name", "project"))
+_SUMMARY = select(hosted_projects.c.summary).where(
+    matching(hosted_projects, "index_name", "project")
+)
 _FILES = select(hosted_files).where(matching(hosted_files, "index_name", "project"))
 _ONE_FILE = _FILES.where(matching(hosted_files, "filename"))
 _NAMESAKES = _FILES.where(matching(hosted_files, "identity"))
@@ -58,7 +60,12 @@ _PROJECTS = (
 
 
 def owns(connection: Connection, index: str, project: Name) -> bool:
-    return connection.scalar(_OWNED, {"index_name": index, "project": project}) is not None
+    return summary(connection, index, project) is not None
+
+
+def summary(connection: Connection, index: str, project: Name) -> str | None:
+    text: str | None = connection.scalar(_SUMMARY, {"index_name": index, "project": project})
+    return text
 
 
 def own(connection: Connection, index: str, project: Name, summary: str | None) -> None:
@@ -91,6 +98,23 @@ def save(connection: Connection, *saved: HostedFile) -> None:
 
 def save_metadata(connection: Connection, sha256: str, body: bytes) -> None:
     upsert(connection, hosted_metadata, {"sha256": sha256, "body": body}, replace=[])
+
+
+def release_metadata(connection: Connection, purged: Iterable[HostedFile]) -> None:
+    """Metadata names its project, so only that project's files can share it."""
+    c = hosted_files.c
+    for project, sha256 in {(row.project, row.metadata_sha256) for row in purged}:
+        users = select(c.filename).where(
+            c.project == project, c.metadata_sha256 == sha256, ~c.purged
+        )
+        connection.execute(
+            hosted_metadata.delete().where(hosted_metadata.c.sha256 == sha256, ~users.exists())
+        )
+
+
+def deleted_before(connection: Connection, moment: float) -> list[HostedFile]:
+    query = select(hosted_files).where(hosted_files.c.deleted_at < moment, ~hosted_files.c.purged)
+    return list(map(HostedFile._make, connection.execute(query)))
 
 
 def metadata(connection: Connection, index: str, project: Name, filename: str) -> bytes | None:

@@ -1,5 +1,6 @@
 """The one journal that all local changes share. A row's key is its serial."""
 
+import secrets
 import time
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -8,10 +9,12 @@ from sqlalchemy import Connection, func, select
 
 from protocol.changelog import PAGE_ROWS, ChangelogPage, Row
 from protocol.names import Name
+from store import state
 from store.changes import LOCAL, announce
 from store.schema import journal
 from store.statements import last_id, matching
 
+_IDENTITY = "journal-identity"
 _INSERT = journal.insert()
 _NEWEST = select(func.max(journal.c.serial)).where(matching(journal, "project"))
 
@@ -25,6 +28,15 @@ class Entry(NamedTuple):
 
 def head(connection: Connection) -> int:
     return last_id(connection, journal)
+
+
+def identity(connection: Connection) -> str:
+    """Changes when the data is restored, since serials may then come round again."""
+    return state.get(connection, _IDENTITY, str) or ""
+
+
+def renew_identity(connection: Connection) -> None:
+    state.put(connection, _IDENTITY, secrets.token_hex(8))
 
 
 def append(connection: Connection, actor: str, entries: Iterable[Entry]) -> None:

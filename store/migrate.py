@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
 from config.errors import ConfigError
+from store import journal
 from store.schema import REVISION, tables
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def migrate(connection: Connection) -> None:
         tables.create_all(connection)
         _versions.create(connection, checkfirst=True)
         connection.execute(_versions.insert(), {"version_num": REVISION})
+        journal.renew_identity(connection)
     elif revision != REVISION:
         from alembic import command
 

@@ -106,6 +106,14 @@ def confirm(connection: Connection, checked: Head) -> None:
         upsert(connection, page_heads, checked._asdict())
 
 
+def forget(connection: Connection, index: str, project: Name) -> None:
+    """The floor stays."""
+    for table in (page_heads, page_bodies):
+        statement = table.delete().where(matching(table, "index_name", "project"))
+        connection.execute(statement, {"index_name": index, "project": project})
+    announce(connection, index, project)
+
+
 def note_removals(
     connection: Connection,
     index: str,

@@ -155,6 +155,45 @@ cached_files = Table(
     Index("cached_files_by_blob", "sha256"),
 )
 
+followed_pages = Table(
+    "followed_pages",
+    tables,
+    _key("index_name"),
+    _key("project"),
+    Column("etag", Text),
+    Column("key", Text),
+    Column("under_index", LargeBinary),
+    Column("at_root", LargeBinary),
+)
+
+downloads = Table(
+    "downloads",
+    tables,
+    _key("day"),
+    _key("index_name"),
+    _key("project"),
+    _key("filename"),
+    _key("agent"),
+    _required("downloads", BigInteger),
+)
+
+misses = Table(
+    "misses",
+    tables,
+    _key("index_name"),
+    _key("project"),
+    _key("version"),
+    _required("at", Double),
+)
+
+counters = Table(
+    "counters",
+    tables,
+    _key("hour", BigInteger),
+    _key("series"),
+    _required("value", Double),
+)
+
 tokens = Table(
     "tokens",
     tables,

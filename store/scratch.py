@@ -1,5 +1,6 @@
 """Files on their way into the blob store."""
 
+import asyncio
 import errno
 import fcntl
 import hashlib
@@ -13,6 +14,9 @@ from typing import Any, Self
 
 from protocol.errors import DiskFull, StorageError
 from store.locks import try_lock
+
+INLINE_BYTES = 128 * 1024
+"""Hashing or writing less than this costs less than handing it to a thread."""
 
 
 @contextmanager
@@ -81,6 +85,12 @@ class Partial:
         with disk_errors():
             while remaining:
                 remaining = remaining[self.file.write(remaining) :]
+
+    async def write(self, chunk: bytes) -> None:
+        if len(chunk) > INLINE_BYTES:
+            await asyncio.to_thread(self.append, chunk)
+        else:
+            self.append(chunk)
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self.file.fileno(), size, start)

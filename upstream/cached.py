@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from config.settings import IndexSettings
 from protocol.cpu import BYTES_PER_FILE, compute
+from protocol.errors import Offline
 from protocol.freshness import Stamp
 from protocol.model import (
     Exclusion,
@@ -21,13 +22,14 @@ from protocol.names import ROOT, Name
 from protocol.packed import unpack, unpack_list
 from protocol.times import iso
 from store import cached_files, pages
-from store.cached_files import CachedFile
+from store.cached_files import CachedFile, is_held
 from store.changes import announce, files_of
 from store.database import Database
 from upstream.mirrors import Mirrors
 from upstream.page_cache import PageCache
 from upstream.refresher import Version
 
+NOT_HELD = "not held here, and the gateway is offline"
 QUARANTINED = "quarantined"
 
 
@@ -56,23 +58,23 @@ class CachedIndex:
             return Lookup()
         lease, version = await self._cache.get(query.project, query.stored_only)
         if version is None:
-            return Lookup(lease)
+            if self.offline and self._reach is Reach.PRIVATE and not query.stored_only:
+                raise Offline(f"{self.name} may own {query.project}, but is offline")
+            return Lookup(lease, asked=(self.name,))
         page = await self._page(version, query.filename)
         lacks_file = query.filename and not page.files and not query.stored_only
         if lacks_file and await self._cache.recheck(query.project):
             return await self.look_up(replace(query, stored_only=True))
         held: dict[str, CachedFile] = {}
-        if unhashed := any("sha256" not in file.hashes for file in page.files):
+        if self.offline or any("sha256" not in file.hashes for file in page.files):
             lease += (self._db.watch(files_of(self.name), query.project),)
             held = await self._db.read(cached_files.held, self.name, query.project, query.filename)
-        offered, excluded = await compute(
-            len(page.files) / 10, partial(self._offer, page, held if unhashed else {})
-        )
+        offered, excluded = await compute(len(page.files) / 10, partial(self._offer, page, held))
         # A private index keeps a name that it has lost, so that no public namesake steps in.
         is_gone = version.head.gone and not self._yanks_removed and self._reach is Reach.PUBLIC
-        return Lookup(
-            lease, None if is_gone else offered, () if is_gone else (self.name,), excluded
-        )
+        if is_gone:
+            return Lookup(lease, excluded=excluded, asked=(self.name,))
+        return Lookup(lease, offered, (self.name,), excluded, asked=(self.name,))
 
     @staticmethod
     async def _page(version: Version, filename: str | None) -> Page:
@@ -85,19 +87,23 @@ class CachedIndex:
         if page.status == QUARANTINED:
             rule = f"the upstream of {self.name} has quarantined {page.name}"
             return replace(page, files=[]), tuple(Exclusion(file, rule) for file in page.files)
-        if not held and not any(file.removed_at for file in page.files):
+        if not held and not self.offline and not any(file.removed_at for file in page.files):
             return page, ()
         files, excluded = [], []
         for file in page.files:
             file = _with_learned_hash(file, held.get(file.filename))
+            if self.offline and not file.filename.endswith(".whl"):
+                file = replace(file, metadata=None)  # Only a wheel's can be made from the file.
             reason = file.removed_at and f"removed upstream on {iso(file.removed_at)[:10]}"
-            if not reason:
+            if self.offline and not is_held(file, held.get(file.filename)):
+                excluded.append(Exclusion(file, NOT_HELD))
+            elif not reason:
                 files.append(file)
             elif self._yanks_removed:
                 files.append(replace(file, yanked=reason))
             else:
                 excluded.append(Exclusion(file, f"{reason} (on_removal of {self.name})"))
-        versions = None if self._yanks_removed else page.versions
+        versions = None if self._yanks_removed or self.offline else page.versions
         return replace(page, files=files, versions=versions), tuple(excluded)
 
     async def projects(self, query: ListQuery) -> ProjectList:

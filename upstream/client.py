@@ -26,7 +26,7 @@ from upstream.guard import (
     literal_address,
     require_public,
 )
-from upstream.retrying import Transient
+from upstream.retrying import Transient, retry, status_error
 
 MAX_REDIRECTS = 10
 USER_AGENT = f"wheelgate/{VERSION} (PyPI gateway)"
@@ -120,6 +120,17 @@ class Client:
                         yield response
                         return
         raise Refused(f"{target.raw_host} redirected more than {MAX_REDIRECTS} times")
+
+    async def read(self, url: str, headers: Mapping[str, str], limit: Size) -> bytes | None:
+        """A whole body, with retries. None for a 404."""
+
+        async def once() -> bytes | None:
+            async with self.request(url, headers) as response:
+                if response.status not in (200, 404):
+                    raise status_error(response)
+                return await read_body(response, limit) if response.status == 200 else None
+
+        return await retry(once)
 
     async def _send(
         self, url: URL, headers: Mapping[str, str], data: bytes | None, decompress: bool

@@ -9,14 +9,13 @@ from aiohttp import ClientResponse
 
 from protocol.errors import UpstreamError
 from protocol.model import best_hash
-from store.scratch import Digests
+from store.scratch import INLINE_BYTES, Digests
 from upstream.client import Client, network_errors
 from upstream.retrying import Transient, retry, status_error
 
 FRUITLESS_BREAKS = 3
 """How often a transfer may break with no new byte."""
 MAX_BREAKS = 50
-INLINE_BYTES = 128 * 1024
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-\d+/(\d{1,19})")
 
 

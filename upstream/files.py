@@ -65,7 +65,7 @@ class CachedFiles:
         filename = file.filename + suffix
         held = await self._store.db.read(cached_files.held, self._name, project, filename)
         row = held.get(filename)
-        if row is None or not file.has_key(row.key) or (row.key == "-" and file.hashes):
+        if row is None or not cached_files.is_held(file, row):
             return None
         return await self._store.blobs.open(row.sha256, row.size)
 

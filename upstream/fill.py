@@ -8,7 +8,7 @@ from config.errors import WheelgateError
 from config.units import KIB, MIB
 from protocol.errors import DiskFull, Unavailable, UpstreamError
 from store.scratch import Partial
-from upstream.download import INLINE_BYTES, Download
+from upstream.download import Download
 
 CHUNK = 256 * KIB
 WATCH_INTERVAL = 0.01
@@ -87,10 +87,7 @@ class Fill:
             await asyncio.to_thread(partial.digest_into, self.download.digests, partial.size)
         async with aclosing(self.download.chunks()) as chunks:
             async for chunk in chunks:
-                if len(chunk) > INLINE_BYTES:
-                    await asyncio.to_thread(partial.append, chunk)
-                else:
-                    partial.append(chunk)
+                await partial.write(chunk)
                 self._has_begun = True
                 self._advance(self.download.digests.size)
 

@@ -4,7 +4,7 @@ import click
 
 from config import VERSION
 from config.errors import WheelgateError
-from gateway.cli import serve, token
+from gateway.cli import air_gap, explain, mirror, releases, serve, token
 from gateway.cli.base import Group
 
 
@@ -14,7 +14,14 @@ def cli() -> None:
     """A PyPI gateway: cache PyPI, host private packages, and merge the two safely."""
 
 
-for _command in (serve.serve, token.token):
+for _command in (
+    serve.serve,
+    token.token,
+    mirror.mirror,
+    explain.explain,
+    *releases.COMMANDS,
+    *air_gap.COMMANDS,
+):
     cli.add_command(_command)
 
 

@@ -1,6 +1,7 @@
 """Tables for people, JSON for scripts, and progress on long work."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -38,3 +39,20 @@ def progress() -> "Progress":
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with how much is done, out of how much."""
+    with progress() as bars:
+        task = bars.add_task(label, total=None)
+        yield lambda done, total: bars.update(task, completed=done, total=total)
+
+
+def print_problems(problems: Iterable[str]) -> None:
+    """On standard error, and then exit with 1 if there were any."""
+    from protocol.names import printable
+
+    if lines := list(map(printable, problems)):
+        click.echo("\n".join(lines), err=True)
+        raise SystemExit(1)

@@ -9,6 +9,8 @@ from gateway.cli.base import Command, load_settings
 @click.option("--host", help="The address to listen on. [default: 127.0.0.1]")
 @click.option("--port", type=int, help="The port to listen on. [default: 8381]")
 @click.option("--upstream", metavar="URL", help="A Simple API to cache in place of PyPI.")
+@click.option("--workers", type=int, metavar="N", help="How many processes serve. [default: 1]")
+@click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
     settings = load_settings(**flags)

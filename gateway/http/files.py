@@ -11,7 +11,7 @@ from config.settings import Settings
 from config.units import KIB
 from gateway.access import Access
 from gateway.http.answers import Answer, Subject
-from gateway.http.routing import At, Call, Route
+from gateway.http.routing import At, Call, Route, exposed_index
 from gateway.http.sending import send
 from gateway.http.warm import Warm
 from gateway.indexes import Indexes
@@ -47,9 +47,7 @@ class FileRoutes:
         ]
 
     async def by_key(self, call: Call) -> web.StreamResponse:
-        index, project, key = call.params["index"], call.project, call.params["key"]
-        if index not in self._settings.index or not self._settings.index[index].exposed:
-            raise NotFound("There is no such index")
+        index, project, key = exposed_index(self._settings, call), call.project, call.params["key"]
         self._access.require_read(call.caller, index, project)
         return await self._serve(call, index, project, key, None)
 

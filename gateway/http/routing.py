@@ -11,6 +11,7 @@ from aiohttp import web
 
 from config.settings import Settings
 from gateway.grants import Caller
+from gateway.http.forwarding import without_port
 from protocol.errors import Invalid, NotAllowed, NotFound
 from protocol.names import Name, normalise
 
@@ -101,7 +102,7 @@ class Router:
         raise NotFound("There is nothing at this URL")
 
     def _readings(self, host: str, path: str, may_be_rpc: bool) -> Iterator[tuple[At, str, str]]:
-        mounted = self._hosts.get(re.sub(r":\d+$", "", host).lower(), "") if self._hosts else ""
+        mounted = self._hosts.get(without_port(host), "") if self._hosts else ""
         if mounted:
             yield At.MOUNT, mounted, path
         first = path[1:].partition("/")[0]
@@ -115,3 +116,11 @@ class Router:
 def redirect(call: Call, location: str) -> web.Response:
     query = call.request.rel_url.raw_query_string
     return web.Response(status=301, headers={"Location": location + (f"?{query}" if query else "")})
+
+
+def exposed_index(settings: Settings, call: Call) -> str:
+    """The index that the route's pattern names."""
+    index = call.params["index"]
+    if index not in settings.index or not settings.index[index].exposed:
+        raise NotFound("There is no such index")
+    return index

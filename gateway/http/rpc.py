@@ -1,16 +1,20 @@
 """Warehouse's XML-RPC calls for mirrors. They are answered here and never forwarded."""
 
+import zlib
 from collections.abc import Iterator
 
 from aiohttp import web
+from sqlalchemy import Connection
 
 from config.settings import Settings
 from config.units import Size
 from gateway.access import Access
 from gateway.http.forms import small_body
 from gateway.http.routing import At, Call, Route
+from gateway.server_key import current_fingerprint
 from protocol import changelog
-from store import hosted, journal
+from protocol.changelog import OriginState
+from store import followed, hosted, journal
 from store.database import Database
 
 
@@ -56,4 +60,27 @@ class RpcRoutes:
         }
         limit = Size(changelog.MAX_CALL_BYTES)
         body = await small_body(call.request, limit, self._settings.idle_timeout)
-        return await RpcView(call.request, body, methods).post()
+        headers = {}
+
+        async def note_state() -> None:
+            # Before the call, so that the head is never past what the answer covers.
+            headers[changelog.ORIGIN_HEADER] = str(await self._db.read(self._state, call.index))
+
+        response = await RpcView(call.request, body, methods, note_state).post()
+        response.headers.update(headers)
+        return response
+
+    def _state(self, connection: Connection, index: str) -> OriginState:
+        """New layers or rules change pages with no journal row, so they change the identity."""
+        beneath = (
+            [self._settings.index[name] for name in self._settings.tree(index)] if index else []
+        )
+        shape = repr([(each.layers, each.merge, each.policy) for each in beneath]).encode()
+        identity = f"{journal.identity(connection)}-{zlib.crc32(shape):x}"
+        is_follower = beneath and beneath[0].kind == "follower"
+        key = (
+            followed.progress(connection, index).key
+            if is_follower
+            else current_fingerprint(connection)
+        )
+        return OriginState(identity, journal.head(connection), index, key)

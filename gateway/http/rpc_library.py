@@ -30,11 +30,16 @@ class RpcView(XMLRPCView):  # type: ignore[misc]
     """The stock view rejects `i8`, accepts a DTD, leaks exceptions and builds answers slowly."""
 
     def __init__(
-        self, request: web.BaseRequest, body: bytes, methods: Mapping[str, Method]
+        self,
+        request: web.BaseRequest,
+        body: bytes,
+        methods: Mapping[str, Method],
+        before_call: Callable[[], Awaitable[None]],
     ) -> None:
         super().__init__(request)
         self._body = body
         self._methods = methods
+        self._before_call = before_call
 
     async def post(self) -> web.Response:
         try:
@@ -53,7 +58,9 @@ class RpcView(XMLRPCView):  # type: ignore[misc]
         method = self._lookup_method(name)
         if len(values) != method.arity:
             raise Fault(changelog.INVALID_PARAMETERS, f"{name} takes {method.arity} argument(s)")
-        return await method.run(*map(_integer, values))
+        arguments = list(map(_integer, values))
+        await self._before_call()
+        return await method.run(*arguments)
 
     @staticmethod
     def _parse_xml(xml_string: bytes) -> Any:

@@ -10,17 +10,29 @@ from gateway.access import Authenticator, Unverified
 from gateway.grants import Caller
 from gateway.http.failures import failure
 from gateway.http.files import FileRoutes
+from gateway.http.forwarding import Forwarding
+from gateway.http.json_api import JsonRoutes
 from gateway.http.routing import Call, Kind, Route, Router
 from gateway.http.rpc import RpcRoutes
+from gateway.http.signatures import SignatureRoutes
 from gateway.http.simple import SimpleRoutes
+from gateway.http.statistics import StatisticsRoutes
 from gateway.http.uploads import UploadRoutes
 from gateway.http.warm import Warm
 from gateway.indexes import PACKED_SHARE
 from gateway.usage import Usage
+from gateway.web.routes import web_routes
 from gateway.wiring import Gateway
-from protocol.errors import StorageError
+from protocol.errors import Forbidden, StorageError
 
 log = logging.getLogger(__name__)
+
+
+def _refuse_cross_site(request: web.BaseRequest) -> None:
+    """A browser resends a token that it was once given, whichever site's form is submitted."""
+    is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    if is_foreign and request.method not in ("GET", "HEAD"):
+        raise Forbidden("A page on another site cannot make changes here")
 
 
 class Site:
@@ -28,6 +40,7 @@ class Site:
         settings, db = gateway.settings, gateway.store.db
         self._db = db
         self._tally = gateway.tally
+        self._forwarding = Forwarding(settings)
         self._tokens = Authenticator(db)
         memory = settings.memory_cache - settings.memory_cache // PACKED_SHARE
         self.warm = Warm(memory, db, self._tokens, usage, gateway.tally)
@@ -41,18 +54,21 @@ class Site:
             *FileRoutes(settings, indexes, access, warm, usage).routes(),
             *UploadRoutes(settings, store).routes(),
             *RpcRoutes(settings, store.db, access).routes(),
+            *JsonRoutes(indexes, access, warm, self._forwarding).routes(),
+            *SignatureRoutes(settings, store.db, indexes, access, warm).routes(),
+            *StatisticsRoutes(store.db, access, warm, usage, indexes.mirrors).routes(),
+            *web_routes(gateway, self._tokens, self._forwarding, usage),
         ]
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         kind: Kind = "other"
-        path = request.raw_path.partition("?")[0]
-        if not path.startswith("/"):  # The absolute form, as sent to a proxy.
-            path = request.rel_url.raw_path
+        path = self._forwarding.path(request)
         try:
             is_form = request.method == "POST" and request.content_type.startswith("multipart/")
-            host = request.headers.get(hdrs.HOST, "")
+            host = self._forwarding.host(request)
             route, index, params = self.router.resolve(request.method, host, path, is_form)
             kind = route.kind
+            _refuse_cross_site(request)
             caller = await self._identify(request)
             response = await route.handler(Call(request, caller, path, params, index))
         except WheelgateError as error:

@@ -44,11 +44,14 @@ class Warm:
         """The response to a GET, if it can be had with no I/O. None sends it to the router."""
         header = message.headers.get
         accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")
+        host = header(hdrs.HOST, "")
         try:
-            answer = self._answers[self._keys[message.path, header(hdrs.HOST, ""), *accepts]]
+            answer = self._answers[self._keys[message.path, host, *accepts]]
         except KeyError:
             return None
         if self._is_behind() or header(hdrs.RANGE) or not answer.fits_one_write:
+            return None
+        if header(hdrs.X_FORWARDED_HOST, host) != host:
             return None
         for stamp in answer.lease:
             if stamp.expires <= now:
@@ -113,6 +116,7 @@ class Warm:
         accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")
         spelling = (request.raw_path, header(hdrs.HOST, ""), *accepts)
         is_plain = len(request.headers.getall(hdrs.ACCEPT, ())) < 2
+        is_plain &= header(hdrs.X_FORWARDED_HOST, spelling[1]) == spelling[1]
         if is_plain and sum(map(len, spelling)) <= MAX_SPELLING:
             if len(self._keys) >= MAX_SPELLINGS:
                 self._keys.clear()

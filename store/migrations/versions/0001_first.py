@@ -114,6 +114,37 @@ def upgrade() -> None:
     op.create_index("cached_files_by_blob", "cached_files", ["sha256"])
     op.create_index("cached_files_by_use", "cached_files", ["pinned", "used_at"])
     op.create_table(
+        "followed_pages",
+        sa.Column("index_name", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("project", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("etag", sa.Text),
+        sa.Column("key", sa.Text),
+        sa.Column("under_index", sa.LargeBinary),
+        sa.Column("at_root", sa.LargeBinary),
+    )
+    op.create_table(
+        "downloads",
+        sa.Column("day", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("index_name", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("project", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("filename", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("agent", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("downloads", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "misses",
+        sa.Column("index_name", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("project", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("version", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "counters",
+        sa.Column("hour", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("series", sa.Text, primary_key=True, autoincrement=False),
+        sa.Column("value", sa.Double, nullable=False),
+    )
+    op.create_table(
         "tokens",
         sa.Column("name", sa.Text, primary_key=True, autoincrement=False),
         sa.Column("digest", sa.Text, nullable=False),

@@ -1,0 +1,29 @@
+"""The rules of `allow`, `deny` and `min_age_exempt`: a name or glob, and perhaps versions."""
+
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
+
+_RULE = re.compile(r"\s*([A-Za-z0-9._*?-]+)\s*(?:\[[^]]*\])?\s*\(?([^()]*)\)?\s*")
+
+
+class Rule(NamedTuple):
+    text: str
+    glob: str
+    versions: "SpecifierSet | None"
+
+
+def parse_rule(text: str) -> Rule:
+    """Raises ValueError."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        if match := _RULE.fullmatch(text):
+            return Rule(
+                text.strip(), match[1], SpecifierSet(match[2]) if match[2].strip() else None
+            )
+    except InvalidSpecifier:
+        pass
+    raise ValueError(f'{text!r} is not a name or glob with optional versions, such as "urllib3<2"')

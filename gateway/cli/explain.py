@@ -1,0 +1,33 @@
+"""wheelgate explain"""
+
+import click
+
+from gateway.cli.base import Command, with_gateway
+from gateway.cli.output import json_option, print_json, print_table
+
+
+@click.command(cls=Command, epilog="Example: wheelgate explain main urllib3")
+@click.argument("index")
+@click.argument("project")
+@click.option("--all", "every_file", is_flag=True, help="Show the files that are listed too.")
+@json_option
+def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
+    """Show which layer answers for a project, and why each file is left out."""
+    from gateway import explain as explaining
+    from gateway.grants import OPERATOR
+    from protocol.names import normalise
+
+    name = normalise(project)
+    why, _ = with_gateway(lambda gateway: explaining.explain(gateway, OPERATOR, index, name))
+    if as_json:
+        print_json(why)
+        return
+    print_table(("Layer", "Kind", name), ((x.name, x.kind, x.note) for x in why.layers))
+    left_out = [file for file in why.files if file.left_out]
+    counts = f"{len(why.files) - len(left_out)} files listed, {len(left_out)} left out"
+    click.echo(f"\n{name} is blocked: {why.blocked}" if why.blocked else f"\n{counts}")
+    if shown := why.files if every_file else left_out:
+        click.echo()
+        print_table(
+            ("File", "Layer", "Why"), ((f.filename, f.layer, f.left_out or "listed") for f in shown)
+        )

@@ -1,0 +1,61 @@
+"""wheelgate mirror"""
+
+from pathlib import Path
+
+import click
+
+from gateway.cli.base import Group, load_settings, with_gateway, with_store
+from gateway.cli.output import json_option, print_json, print_problems, progress_bar
+
+
+@click.group(cls=Group, epilog="Example: wheelgate mirror sync team")
+def mirror() -> None:
+    """Sync a follower, and check a mirror's signatures."""
+
+
+@mirror.command(epilog="Example: wheelgate mirror sync team")
+@click.argument("index")
+@json_option
+def sync(index: str, as_json: bool) -> None:
+    """Bring a follower up to date. Exits 1 if anything was set aside."""
+    with progress_bar("Projects") as show:
+        report = with_gateway(lambda gateway: gateway.indexes.follower(index).sync(show))
+    if as_json:
+        print_json(report)
+    else:
+        click.echo(
+            f"Read {report.projects} projects; added {report.files_added} files "
+            f"and changed {report.files_changed}"
+        )
+    print_problems(f"Set aside {project}: {why}" for project, why in report.setbacks.items())
+
+
+@mirror.command(
+    epilog="Example: wheelgate mirror verify https://mirror.example/team/ --key serverkey.pem"
+)
+@click.argument("url")
+@click.option("--key", required=True, type=Path, metavar="FILE", help="The origin's /serverkey.")
+@json_option
+def verify(url: str, key: Path, as_json: bool) -> None:
+    """Check every page and file of a mirrored index. Exits 1 if any is wrong."""
+    import asyncio
+
+    from gateway.mirror_check import check_mirror
+
+    with progress_bar("Projects") as show:
+        report = asyncio.run(check_mirror(url, key, load_settings().ca_file, show))
+    if as_json:
+        print_json(report)
+    else:
+        click.echo(f"{report.pages} pages and {report.files} files are right")
+    print_problems(report.problems)
+
+
+@mirror.command(epilog="Example: wheelgate mirror rollover")
+def rollover() -> None:
+    """Replace the key that signs pages. Followers fetch new signatures at their next sync."""
+    from gateway.grants import OPERATOR
+    from gateway.server_key import ServerKeys
+
+    with_store(lambda _, store: ServerKeys(store.db).roll_over(OPERATOR.name))
+    click.echo("There is a new key at /serverkey")

@@ -1,0 +1,131 @@
+"""wheelgate yank, unyank, delete, hide, restore, promote, release-name and refresh"""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from gateway.cli.base import Command, with_gateway
+from gateway.cli.output import json_option, print_json
+
+if TYPE_CHECKING:
+    from gateway.grants import Caller
+    from gateway.releases import Releases
+    from overlay.lifecycle import Verb
+
+T = TypeVar("T")
+
+
+def _as_operator(work: Callable[["Releases", "Caller"], Awaitable[T]]) -> T:
+    from gateway.grants import OPERATOR
+    from gateway.releases import Releases
+
+    return with_gateway(lambda gateway: work(Releases(gateway), OPERATOR))
+
+
+def _report(done: str, changed: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json({"changed": changed})
+    else:
+        click.echo("\n".join(f"{done} {name}" for name in changed) or "Nothing had to change")
+
+
+def _change_command(verb: "Verb", done: str, text: str, example: str) -> click.Command:
+    @click.command(verb, cls=Command, help=text, epilog=f"Example: wheelgate {verb} {example}")
+    @click.argument("index")
+    @click.argument("project")
+    @click.argument("version", required=False)
+    @click.option("--file", metavar="NAME", help="Only this file.")
+    @click.option("--reason", default="", help="Why. Installers show the reason for a yank.")
+    @json_option
+    def command(
+        index: str,
+        project: str,
+        version: str | None,
+        file: str | None,
+        reason: str,
+        as_json: bool,
+        permanent: bool = False,
+    ) -> None:
+        from overlay.lifecycle import Selection
+        from protocol.names import normalise
+
+        selection = Selection(normalise(project), version, file)
+        action: Verb = "purge" if permanent else verb
+        changed = _as_operator(
+            lambda releases, me: releases.change(me, action, index, selection, reason)
+        )
+        _report(done, changed, as_json)
+
+    if verb == "delete":
+        click.option("--permanent", is_flag=True, help="Remove the bytes now, for good.")(command)
+    return command
+
+
+@click.command(cls=Command, epilog="Example: wheelgate promote staging local acme 1.2.0")
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+@click.argument("project")
+@click.argument("version")
+@json_option
+def promote(source: str, target: str, project: str, version: str, as_json: bool) -> None:
+    """Copy a release from one hosted index to another."""
+    from overlay.lifecycle import Selection
+    from protocol.names import normalise
+
+    selection = Selection(normalise(project), version)
+    _report(
+        "Promoted", _as_operator(lambda r, me: r.promote(me, source, target, selection)), as_json
+    )
+
+
+@click.command("release-name", cls=Command, epilog="Example: wheelgate release-name local acme")
+@click.argument("index")
+@click.argument("project")
+def release_name(index: str, project: str) -> None:
+    """Give up a name that has no files left, so that later layers answer for it."""
+    from protocol.names import normalise
+
+    _as_operator(lambda releases, me: releases.release_name(me, index, normalise(project)))
+    click.echo(f"{index} no longer owns {normalise(project)}")
+
+
+@click.command(cls=Command, epilog="Example: wheelgate refresh pypi requests")
+@click.argument("index")
+@click.argument("project")
+@click.option(
+    "--reset-serial", is_flag=True, help="Accept a lower serial: the upstream was replaced."
+)
+def refresh(index: str, project: str, reset_serial: bool) -> None:
+    """Ask the upstream for a project's page now. PROJECT is / for the root list."""
+    from protocol.names import ROOT, normalise
+
+    name = ROOT if project == "/" else normalise(project)
+    layers = _as_operator(lambda releases, me: releases.refresh(me, index, name, reset_serial))
+    click.echo(
+        f"Refreshed in {', '.join(layers)}" if layers else "No upstream is asked for that name"
+    )
+
+
+COMMANDS = [
+    _change_command(
+        "yank",
+        "Yanked",
+        "Keep installers from choosing files unless pinned.",
+        'local acme 1.2.0 --reason "Broken"',
+    ),
+    _change_command("unyank", "Unyanked", "Undo a yank.", "local acme 1.2.0"),
+    _change_command(
+        "delete",
+        "Deleted",
+        "Delete hosted files. They can be restored for 30 days.",
+        "local acme 1.2.0",
+    ),
+    _change_command(
+        "hide", "Hid", "Leave files out as seen through one index.", "main urllib3 2.0.0"
+    ),
+    _change_command("restore", "Restored", "Undo a delete or a hide.", "local acme 1.2.0"),
+    promote,
+    release_name,
+    refresh,
+]

@@ -1,0 +1,136 @@
+"""PEP 381's download statistics and its list of mirrors."""
+
+import asyncio
+import calendar
+import time
+from collections import Counter
+from datetime import date
+from functools import cache, partial
+
+from aiohttp import web
+
+from gateway.access import Access
+from gateway.grants import Action, Caller
+from gateway.http.answers import Answer, Subject, page_answer
+from gateway.http.routing import At, Call, Route
+from gateway.http.sending import send
+from gateway.http.warm import Warm
+from gateway.usage import Usage
+from protocol import pep381
+from protocol.cpu import compute
+from protocol.errors import Invalid, NotFound, UpstreamError
+from protocol.freshness import Stamp
+from protocol.pep381 import Statistics
+from protocol.times import iso
+from store import downloads
+from store.database import Database
+from upstream.client import Client
+
+SUMS_KEPT_FOR = 60.0
+_BZIP2 = "application/x-bzip2"
+_DAY = r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})\.bz2"
+_MONTH = r"(?P<month>[0-9]{4}-[0-9]{2})\.bz2"
+_PRIVATE = {"Cache-Control": "private, no-cache"}
+
+
+class StatisticsRoutes:
+    """Each caller is shown only the rows for projects that they may read."""
+
+    def __init__(
+        self, db: Database, access: Access, warm: Warm, usage: Usage, mirrors: dict[str, Client]
+    ) -> None:
+        self._db = db
+        self._access = access
+        self._warm = warm
+        self._usage = usage
+        self._mirrors = mirrors
+        self._asking = asyncio.Semaphore(8)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/mirrors/?", At.ROOT, self.mirrors),
+            Route("GET", "/local-stats(/days)?/?", At.ROOT, self.listing, "listing"),
+            Route("GET", f"/local-stats/days/{_DAY}", At.ROOT, self.local, "listing"),
+            Route("GET", f"/stats/(days/{_DAY}|months/{_MONTH})", At.ROOT, self.summed, "listing"),
+        ]
+
+    async def mirrors(self, call: Call) -> web.StreamResponse:
+        return web.Response(text="".join(f"{url}\n" for url in self._mirrors))
+
+    async def listing(self, call: Call) -> web.StreamResponse:
+        await self._usage.flush()
+        links = "".join(
+            f'<a href="{call.to_root}local-stats/days/{day}.bz2">{day}.bz2</a><br>\n'
+            for day in await self._db.read(downloads.days)
+        )
+        text = f"<!DOCTYPE html>\n<title>Downloads by day</title>\n{links}"
+        return web.Response(text=text, content_type="text/html", headers=_PRIVATE)
+
+    async def local(self, call: Call) -> web.StreamResponse:
+        counts = await self._ours(call.caller, _days(call))
+        body = await compute(len(counts), partial(pep381.write_statistics, counts))
+        return web.Response(body=body, content_type=_BZIP2, headers=_PRIVATE)
+
+    async def summed(self, call: Call) -> web.StreamResponse:
+        days, caller = _days(call), call.caller
+
+        async def build() -> Answer:
+            # What a mirror shows to our credentials cannot be sorted by who may read it here.
+            asked = [
+                self._theirs(url, day)
+                for url, client in self._mirrors.items()
+                if not client.credentials.exist or caller.may(Action.READ, None)
+                for day in days
+            ]
+            total: Statistics = Counter()
+            for counts in await asyncio.gather(self._ours(caller, days), *asked):
+                await compute(len(counts), partial(total.update, counts))
+            body = await compute(len(total), partial(pep381.write_statistics, total))
+            lease = (Stamp(time.time() + SUMS_KEPT_FOR * bool(asked)),)
+            return page_answer(
+                Subject("listing", "", None, True), lease, _BZIP2, None, [body], False
+            )
+
+        answer = await self._warm.answer(call, ("sums", caller, *days), build, instant=False)
+        return await send(call.request, answer)
+
+    async def _ours(self, caller: Caller, days: list[str]) -> Statistics:
+        await self._usage.flush()
+        rows = await self._db.read(downloads.between, days[0], days[-1])
+        may_see = cache(partial(self._access.may_see, caller))
+
+        def add_up() -> Statistics:
+            counts: Statistics = Counter()
+            for layer, project, filename, agent, count in rows:
+                if may_see(layer, project):
+                    counts[project, filename, agent] += count
+            return counts
+
+        return await compute(len(rows), add_up)
+
+    async def _theirs(self, mirror: str, day: str) -> Statistics:
+        """A mirror that cannot be asked fails the sum, which would otherwise be wrong."""
+        url = f"{mirror}local-stats/days/{day}.bz2"
+        try:
+            async with self._asking:
+                body = await self._mirrors[mirror].read(url, {}, pep381.MAX_STATISTICS)
+            return (
+                await compute(len(body), partial(pep381.read_statistics, body))
+                if body
+                else Counter()
+            )
+        except (UpstreamError, Invalid) as error:
+            raise UpstreamError(f"Cannot read the statistics of {mirror}: {error}") from error
+
+
+def _days(call: Call) -> list[str]:
+    """Those of the day or month that was asked for, up to today."""
+    try:
+        first = date.fromisoformat(call.params.get("day") or f"{call.params['month']}-01")
+    except ValueError as error:
+        raise NotFound("There is no such date") from error
+    last = first.day if "day" in call.params else calendar.monthrange(first.year, first.month)[1]
+    spelled = (first.replace(day=day).isoformat() for day in range(first.day, last + 1))
+    if days := [day for day in spelled if day <= iso(time.time())]:
+        return days
+    raise NotFound("That date is yet to come")

@@ -1,0 +1,78 @@
+"""Checking a mirror's pages against its origin's key, and its files against those pages."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from config.errors import WheelgateError
+from config.settings import IndexSettings
+from config.text import read_text
+from config.validation import check_url
+from protocol import pep381
+from protocol.errors import UpstreamError
+from protocol.names import Name
+from protocol.simple_parse import parse_page, parse_project_list
+from protocol.simple_render import LEGACY_HTML
+from upstream.client import Client, public_form
+from upstream.download import Download
+from upstream.mirrors import MAX_PAGE
+
+PROJECTS_AT_ONCE = 8
+
+
+class MirrorReport(Struct):
+    pages: int = 0
+    files: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+async def check_mirror(
+    url: str, key_file: Path, ca_file: Path | None, on_progress: Callable[[int, int], None]
+) -> MirrorReport:
+    check_url("The mirror", url)
+    key = pep381.read_public_key(read_text(key_file))
+    base = public_form(url).removesuffix("simple/")
+    client, report = Client("mirror", IndexSettings(follow=url), ca_file), MirrorReport()
+
+    async def get(path: str) -> bytes:
+        body = await client.read(base + path, {"Accept": LEGACY_HTML}, MAX_PAGE)
+        if body is None:
+            raise UpstreamError(f"{base}{path} is not there")
+        return body
+
+    async def check(project: Name) -> None:
+        body = await get(f"simple/{project}/")
+        if not pep381.is_signed(key, body, await get(f"serversig/{project}")):
+            raise UpstreamError("its page does not match its signature")
+        if f"Links for {project}<".encode() not in body:
+            raise UpstreamError("its page is another project's")
+        report.pages += 1
+        for file in parse_page(body, f"{base}simple/{project}/", project, "mirror").files:
+            download = Download(client, file.filename, file.url, file.hashes, file.size)
+            try:
+                async with aclosing(download.chunks()) as chunks:
+                    async for _ in chunks:
+                        pass
+                report.files += 1
+            except WheelgateError as error:
+                report.problems.append(f"{project}: {file.filename}: {error}")
+
+    async def work() -> None:
+        while waiting:
+            project = waiting.pop()
+            try:
+                await check(project)
+            except WheelgateError as error:
+                report.problems.append(f"{project}: {error}")
+            on_progress(total - len(waiting), total)
+
+    try:
+        waiting = [name for name, _ in parse_project_list(await get("simple/")) if name]
+        total = len(waiting)
+        await asyncio.gather(*(work() for _ in range(PROJECTS_AT_ONCE)))
+    finally:
+        await client.close()
+    return report

@@ -1,0 +1,134 @@
+"""Which of a project's files an index's policy leaves out, and by which rule."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, time
+
+from config.rules import Rule, parse_rule
+from config.settings import Policy
+from config.units import Size
+from protocol.model import Exclusion, File, Reach
+from protocol.names import Name, NameSet, file_type, fold, parse_version, version_of, wheel_tags
+from protocol.osv import Advisory
+from protocol.times import epoch, iso
+
+
+class Rules:
+    """Finds a name's rules without trying each, as there may be thousands."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._exact: dict[str, list[Rule]] = {}
+        self._globbed: list[Rule] = []
+        for rule in map(parse_rule, texts):
+            is_glob = "*" in rule.glob or "?" in rule.glob
+            (self._globbed if is_glob else self._exact.setdefault(fold(rule.glob), [])).append(rule)
+        self._any_glob = NameSet(rule.glob for rule in self._globbed)
+
+    def of(self, project: Name) -> list[Rule]:
+        globbed = self._globbed if project in self._any_glob else ()
+        matching = [rule for rule in globbed if fnmatch.fnmatchcase(project, fold(rule.glob))]
+        return self._exact.get(project, []) + matching
+
+
+def _first_match(rules: list[Rule], version: str, if_unreadable: bool) -> Rule | None:
+    parsed = parse_version(version)
+    for rule in rules:
+        if rule.versions is None or (
+            rule.versions.contains(parsed, prereleases=True) if parsed else if_unreadable
+        ):
+            return rule
+    return None
+
+
+def _moment(as_of: str) -> float:
+    """A date means the end of that day, in UTC."""
+    moment = datetime.fromisoformat(as_of)
+    if len(as_of) <= len("2000-01-01"):
+        moment = datetime.combine(moment, time.max)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class Judge:
+    def __init__(self, index: str, policy: Policy, has_own_files: bool) -> None:
+        self._index = index
+        self._policy = policy
+        self._has_own_files = has_own_files
+        self._allow = None if policy.allow is None else Rules(policy.allow)
+        self._deny = Rules(policy.deny)
+        self._exempt = Rules(policy.min_age_exempt)
+        self._as_of = _moment(policy.as_of) if policy.as_of else None
+        tags = "|".join(fnmatch.translate(tag.lower()) for tag in policy.wheel_tags)
+        self._tags = re.compile(tags) if tags else None
+
+    def refusal(self, project: Name) -> tuple[str, Reach] | None:
+        """The rule that refuses a whole name, and which layers could still own that name.
+
+        A denied name that a private layer owns must not fall through to a public namesake. A name
+        outside `allow` is simply not this index's business, unless it is hosted.
+        """
+        for rule in self._deny.of(project):
+            if rule.versions is None:
+                return self._cite(f'deny "{rule.text}"'), Reach.PRIVATE
+        if self._allow is not None and not self._allow.of(project):
+            return self._cite("not in allow"), Reach.HOSTED
+        return None
+
+    def examiner(
+        self, project: Name, files: list[File], advisories: list[Advisory], now: float
+    ) -> Callable[[File], Exclusion | None]:
+        """Rules about versions are worked out once for each version."""
+        denied, exempt = self._deny.of(project), self._exempt.of(project)
+        allowed = self._allow.of(project) if self._allow else []
+        is_versioned = denied or exempt or advisories or any(rule.versions for rule in allowed)
+        versions = {f.filename: version_of(f.filename, project) for f in files if is_versioned}
+        distinct = set(versions.values())
+        ruled, warned = {}, {}
+        for version in distinct:
+            if rule := _first_match(denied, version, if_unreadable=True):
+                ruled[version] = f'deny "{rule.text}"'
+            elif self._allow and not _first_match(allowed, version, if_unreadable=False):
+                ruled[version] = "not in allow"
+        for advisory in advisories:
+            rating = "unrated" if advisory.severity == "any" else advisory.severity
+            warned |= dict.fromkeys(
+                advisory.affected(distinct), f"advisory {advisory.id}, {rating}"
+            )
+        exempted = {version for version in distinct if _first_match(exempt, version, False)}
+
+        def examine(file: File) -> Exclusion | None:
+            version = versions.get(file.filename, "")
+            # An advisory is about the public package, often one made to catch a private namesake.
+            warning = warned.get(version) if file.url or self._has_own_files else None
+            if rule := ruled.get(version) or warning or self._by_form(file):
+                return Exclusion(file, self._cite(rule))
+            return self._by_age(file, version in exempted, now)
+
+        return examine
+
+    def _by_form(self, file: File) -> str | None:
+        policy = self._policy
+        if policy.file_types and file_type(file.filename) not in policy.file_types:
+            return "not in file_types"
+        tags = wheel_tags(file.filename) if self._tags else ()
+        if self._tags and tags and not any(map(self._tags.match, tags)):
+            return "not in wheel_tags"
+        if policy.max_file_size is not None and (file.size or 0) > policy.max_file_size:
+            return f"max_file_size {Size(policy.max_file_size)}"
+        return None
+
+    def _by_age(self, file: File, is_exempt: bool, now: float) -> Exclusion | None:
+        min_age = 0 if is_exempt else self._policy.min_age
+        if not min_age and self._as_of is None:
+            return None
+        born = epoch(file.upload_time) if file.upload_time else file.first_seen
+        if self._as_of is not None and born > self._as_of:
+            return Exclusion(file, self._cite(f"as_of {self._policy.as_of}"))
+        if min_age and (of_age := min(born + min_age, 2**37)) > now:
+            return Exclusion(
+                file, self._cite(f"min_age {min_age}, until {iso(of_age)[:19]}Z"), of_age
+            )
+        return None
+
+    def _cite(self, rule: str) -> str:
+        return f"{rule} (policy of {self._index})"

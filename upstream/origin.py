@@ -1,0 +1,97 @@
+"""The index that a follower copies: its changelog, its pages and their signatures."""
+
+import xmlrpc.client
+from functools import partial
+from typing import NamedTuple, TypeVar
+from xml.parsers.expat import ExpatError
+
+import msgspec
+
+from protocol.changelog import ORIGIN_HEADER, OriginState, call_xml
+from protocol.cpu import compute
+from protocol.errors import UpstreamError
+from protocol.names import VALID_NAME, Name, normalise
+from store.followed import Signatures
+from upstream.client import Client, read_body
+from upstream.mirrors import MAX_PAGE, Mirrors
+from upstream.retrying import retry, status_error
+
+T = TypeVar("T")
+
+
+class NoChangelog(UpstreamError):
+    """The origin has no XML-RPC at all, as opposed to failing."""
+
+
+class Changed(NamedTuple):
+    name: Name
+    serial: int
+    action: str
+
+
+class Origin:
+    def __init__(self, client: Client, pages: Mirrors) -> None:
+        self.client = client
+        self.pages = pages
+        self.state: OriginState | None = None
+        """From its last answer; None unless it is a wheelgate."""
+        self._base = pages.source.removesuffix("/").rpartition("/")[0] + "/"
+
+    async def last_serial(self) -> int:
+        # Warehouse answers nil for an empty journal.
+        serial: int | None = await self._call(int | None, "changelog_last_serial")  # type: ignore[arg-type]
+        return serial or 0
+
+    async def changes_since(self, serial: int) -> list[Changed]:
+        rows = await self._call(
+            list[tuple[str, str | None, int, str, int]], "changelog_since_serial", serial
+        )
+        if any(row[4] <= serial for row in rows):
+            raise UpstreamError("The origin's changelog went backwards")
+        return [Changed(_name(row[0]), row[4], row[3]) for row in rows]
+
+    async def serials(self) -> dict[Name, int]:
+        listed = await self._call(dict[str, int], "list_packages_with_serial")
+        return {_name(name): serial for name, serial in listed.items()}
+
+    async def signatures(self, project: Name) -> Signatures | None:
+        url = f"{self._base}serversig/{project}"
+        body = await self.client.read(url, {"Accept": "application/json"}, MAX_PAGE)
+        try:
+            return msgspec.json.decode(body, type=Signatures) if body else None
+        except ValueError as error:
+            raise UpstreamError(f"The origin's signature for {project} cannot be read") from error
+
+    async def _call(self, expected: type[T], method: str, *arguments: int) -> T:
+        """A fault raises. It is never taken for an empty answer."""
+        body = await retry(partial(self._post, call_xml(method, *arguments)))
+        return await compute(len(body) / 100, partial(_result, body, expected, method))
+
+    async def _post(self, call: bytes) -> bytes:
+        headers = {"Content-Type": "text/xml", "Accept-Encoding": "gzip"}
+        async with self.client.request(f"{self._base}pypi", headers, data=call) as response:
+            if response.status in (404, 405, 410, 501):
+                raise NoChangelog(f"The origin has no changelog at {self._base}pypi")
+            if response.status != 200:
+                raise status_error(response)
+            self.state = OriginState.parse(response.headers.get(ORIGIN_HEADER, ""))
+            return await read_body(response, MAX_PAGE)
+
+
+def _name(text: str) -> Name:
+    """Warehouse's journal has a few rows for names that are no longer valid."""
+    return normalise(text) if VALID_NAME.fullmatch(text) else Name("")
+
+
+def _result(body: bytes, expected: type[T], method: str) -> T:
+    try:
+        if b"<!DOCTYPE" in body.replace(b"\0", b""):
+            raise ValueError("it has a DTD")
+        (value,), _ = xmlrpc.client.loads(body)
+        return msgspec.convert(value, expected)
+    except xmlrpc.client.Fault as fault:
+        raise UpstreamError(
+            f"The origin answered {method} with the fault {fault.faultCode}"
+        ) from None
+    except (xmlrpc.client.Error, ExpatError, ValueError, TypeError, LookupError) as error:
+        raise UpstreamError(f"The origin's answer to {method} cannot be read") from error
