@@ -1,0 +1,1 @@
+"""wheelgate alone, at a usual size and at ten times that."""

@@ -1,0 +1,85 @@
+"""Measure wheelgate alone on synthetic data, at a usual size and at ten times that."""
+
+import argparse
+import tempfile
+import time
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks import environments, report
+from benchmarks.client import new_session
+from benchmarks.errors import FAILURES, describe
+from benchmarks.figures import number
+from benchmarks.options import add_selection
+from benchmarks.paths import WORK
+from benchmarks.processes import become_client, check_machine, run_main
+from benchmarks.verdicts import times
+from benchmarks.width import scenarios  # noqa: F401 (importing registers them)
+from benchmarks.width.lab import SCENARIOS, Lab, Scenario
+
+
+@dataclass
+class Outcome:
+    figures: dict[str, dict[int, float]] = field(default_factory=dict)
+    """By label, then by size."""
+    failures: list[str] = field(default_factory=list)
+
+
+async def measure(scenario: Scenario) -> Outcome:
+    outcome = Outcome()
+    for size in scenario.sizes:
+        async with AsyncExitStack() as stack:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="run-", dir=WORK))
+            lab = Lab(Path(scratch), await stack.enter_async_context(new_session()), stack)
+            try:
+                async for label, value, unit in scenario.run(lab, size):
+                    outcome.figures.setdefault(f"{label} ({unit})", {})[size] = value
+            except FAILURES as error:
+                outcome.failures.append(f"Failed at {size:,}: {describe(error)}")
+    return outcome
+
+
+def lines(name: str, outcome: Outcome) -> list[list[str]]:
+    """A heading, then for each figure its label, both values and their ratio."""
+    scenario = SCENARIOS[name]
+    sizes = (*scenario.sizes, None)[:2]
+    heading = f"{name}: {scenario.counting}" if scenario.counting else name
+    made = [[heading, *(f"{size:,}" if size else "" for size in sizes), ""]]
+    for label, by_size in outcome.figures.items():
+        usual, large = values = [by_size.get(size) for size in sizes]
+        ratio = times(large / usual) if usual and large is not None else ""
+        made.append([label, *("" if value is None else number(value) for value in values), ratio])
+    return made + [[failure, "", "", ""] for failure in outcome.failures]
+
+
+def table(outcomes: dict[str, Outcome]) -> str:
+    rows = [["Scenario", "Usual", "Ten times", "Ratio"], ["---", "---:", "---:", "---:"]]
+    for name, outcome in outcomes.items():
+        heading, *figures = lines(name, outcome)
+        rows += [[cell and f"**{cell}**" for cell in heading], *figures]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+async def main(options: argparse.Namespace) -> int:
+    check_machine()
+    await environments.install("wheelgate")
+    become_client()
+    outcomes = {}
+    for name in options.only:
+        started = time.monotonic()
+        outcomes[name] = await measure(SCENARIOS[name])
+        for place, (label, *cells) in enumerate(lines(name, outcomes[name])):
+            print(f"{'  ' * bool(place) + label:<54}", *(f"{cell:>10}" for cell in cells))
+        print(f"  [{time.monotonic() - started:.0f} s]\n", flush=True)
+    print(f"Raw results: {report.save('width', outcomes)}")
+    if options.write:
+        report.write_section("width", f"{table(outcomes)}\n\n{report.machine()}.")
+    return int(any(outcome.failures for outcome in outcomes.values()))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.width", description=__doc__)
+    add_selection(parser, "--only", SCENARIOS)
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    run_main(main(parser.parse_args()))

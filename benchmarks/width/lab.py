@@ -1,0 +1,79 @@
+"""What a scenario is, and what it has to work with."""
+
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+
+from benchmarks.catalog import Catalog
+from benchmarks.client import JSON_PAGE, Answer, Headers, fetch
+from benchmarks.servers import Wheelgate
+from benchmarks.upstream import Upstream, run_upstream
+
+
+class Figure(NamedTuple):
+    label: str
+    value: float
+    unit: str
+
+
+Figures = AsyncIterator[Figure]
+
+
+def took(label: str, answer: Answer) -> Figure:
+    return Figure(label, answer.seconds * 1000, "ms")
+
+
+@dataclass(frozen=True)
+class Lab:
+    """One scenario at one size. What it starts is stopped, and what it writes removed."""
+
+    scratch: Path
+    session: aiohttp.ClientSession
+    stack: AsyncExitStack
+
+    def catalog(self) -> Catalog:
+        return Catalog(Path(tempfile.mkdtemp(dir=self.scratch))).create()
+
+    async def upstream(self, *catalogs: Catalog) -> Upstream:
+        return await self.stack.enter_async_context(run_upstream(self.scratch, *catalogs))
+
+    def configure(self, upstream: Upstream, settings: str = "", tables: str = "") -> Wheelgate:
+        """A server that has not started yet."""
+        server = Wheelgate(self.scratch, upstream.simple, settings, tables)
+        self.stack.callback(server.close)
+        return server
+
+    async def serve(self, upstream: Upstream, settings: str = "", tables: str = "") -> Wheelgate:
+        server = self.configure(upstream, settings, tables)
+        await server.start()
+        await server.daemon.settle()
+        return server
+
+    async def get(self, url: str, headers: Headers = JSON_PAGE, status: int = 200) -> Answer:
+        return await fetch(self.session, url, headers, status=status)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    run: Callable[[Lab, int], Figures]
+    sizes: tuple[int, ...]
+    counting: str
+
+
+SCENARIOS: dict[str, Scenario] = {}
+
+
+def scenario(usual: int | None = None, counting: str = "") -> Callable:
+    """Register an async generator of figures. With no usual size it runs once."""
+
+    def register(run: Callable[[Lab, int], Figures]) -> Callable[[Lab, int], Figures]:
+        sizes = (usual, usual * 10) if usual else (0,)
+        SCENARIOS[run.__name__.replace("_", "-")] = Scenario(run, sizes, counting)
+        return run
+
+    return register
