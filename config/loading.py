@@ -125,7 +125,8 @@ def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
             nearest = difflib.get_close_matches(key.lower(), types, n=1, cutoff=0)[0]
             raise ConfigError(f"unknown key '{where}{key}'; the nearest known one is '{nearest}'")
         return {key: _tidy(item, types[key], base, f"{where}{key}.") for key, item in value.items()}
-    if tuple in map(get_origin, (expected, *get_args(expected))) and isinstance(value, str):
+    is_list = any(get_origin(kind) is tuple for kind in (expected, *get_args(expected)))
+    if is_list and isinstance(value, str):
         return value.split()
     if isinstance(value, date):  # TOML has dates of its own.
         return value.isoformat()

@@ -83,7 +83,8 @@ class Judge:
         is_versioned = denied or exempt or advisories or any(rule.versions for rule in allowed)
         versions = {f.filename: version_of(f.filename, project) for f in files if is_versioned}
         distinct = set(versions.values())
-        ruled, warned = {}, {}
+        ruled: dict[str, str] = {}
+        warned: dict[str, str] = {}
         for version in distinct:
             if rule := _first_match(denied, version, if_unreadable=True):
                 ruled[version] = f'deny "{rule.text}"'

@@ -181,9 +181,17 @@ class Gateway:
             reply = await self.upload(dist, index)
             assert reply.status == 200, reply.reason
 
+    async def act(self, verb, project, index="local", *, token=..., **body):
+        """A call of the management API."""
+        path = f"/-/api/indexes/{index}/projects/{project}/{verb}"
+        return await self.request("POST", path, json=body, token=token)
+
+    async def is_ok(self, path, **options):
+        return (await self.get(path, **options)).status == 200
+
     async def rpc(self, method, *arguments, path="/pypi", **options):
         body = xmlrpc.client.dumps(arguments, method)
-        headers = {"Content-Type": "text/xml"}
+        headers = {"Content-Type": "text/xml"} | options.pop("headers", {})
         reply = await self.request("POST", path, data=body, headers=headers, **options)
         assert reply.status == 200, reply.reason
         return xmlrpc.client.loads(reply.body)[0][0]
