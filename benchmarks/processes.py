@@ -34,13 +34,17 @@ def become_client() -> None:
 
 
 def run_main(main: Coroutine[None, None, int]) -> None:
-    # Unwinding on SIGTERM too is what stops the servers.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    async def interruptible() -> int:
+        # The servers are in sessions of their own, so only unwinding stops them.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, asyncio.current_task().cancel)
+        return await main
+
     try:
-        sys.exit(asyncio.run(main))
+        sys.exit(asyncio.run(interruptible()))
     except Failure as error:
         sys.exit(describe(error))
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, asyncio.CancelledError):
         sys.exit(130)
 
 
