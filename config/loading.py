@@ -50,6 +50,9 @@ def load(
             _replace_upstream(table["index"], str(upstream))
         if "main" in table["index"]:
             table.setdefault("default_index", "main")
+        for key in ("database", "redis"):
+            if isinstance(secret := table.get(f"{key}_file"), Path):
+                table.setdefault(key, read_text(secret).strip())
         settings = _convert(table)
         validate(settings)
     except ConfigError as error:
@@ -130,7 +133,11 @@ def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
         return value.split()
     if isinstance(value, date):  # TOML has dates of its own.
         return value.isoformat()
-    if where.endswith(".advisories.") and isinstance(value, str) and "://" not in value:
+    if (
+        (where == "blobs." or where.endswith(".advisories."))
+        and isinstance(value, str)
+        and "://" not in value
+    ):
         return str(base / Path(value).expanduser())
     if Path in (expected, *get_args(expected)) and isinstance(value, str | Path):
         return base / Path(value).expanduser()

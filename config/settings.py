@@ -122,6 +122,16 @@ class Settings(Struct, frozen=True, kw_only=True):
     min_free_disk: Size = Size(256 * MIB)
     memory_cache: Size = Size(128 * MIB)
 
+    database: str | None = None
+    database_file: Path | None = None
+    blobs: str | None = None
+    s3_endpoint: str | None = None
+    s3_region: str | None = None
+    blob_cache_size: Size = Size(10 * GIB)
+    blob_redirects: bool = False
+    redis: str | None = None
+    redis_file: Path | None = None
+
     ca_file: Path | None = None
 
     log_format: Literal["text", "json"] = "text"

@@ -63,6 +63,17 @@ def _check_addresses(settings: Settings) -> None:
             ipaddress.ip_network(proxy, strict=False)
         except ValueError as error:
             raise ConfigError(f"trusted_proxies: {proxy!r} is not an address or network") from error
+    for key, schemes in (
+        ("database", ("postgresql://", "postgres://")),
+        ("redis", ("redis://", "rediss://")),
+    ):
+        if (url := getattr(settings, key)) and not url.startswith(schemes):
+            raise ConfigError(f"{key} must be a URL that starts with {schemes[0]}")
+    is_s3 = (settings.blobs or "").startswith("s3://")
+    if "://" in (settings.blobs or "") and not is_s3:
+        raise ConfigError("blobs must be a directory or a URL that starts with s3://")
+    if settings.blob_redirects and not is_s3:
+        raise ConfigError("blob_redirects needs blobs in S3")
     if settings.tls_key and not settings.tls_cert:
         raise ConfigError("tls_key needs tls_cert")
 

@@ -9,6 +9,7 @@ from config.settings import Settings
 from gateway.access import Access
 from gateway.grants import OPERATOR
 from gateway.tokens import new_token, save_token
+from gateway.wiring import Gateway
 from store import state, tokens
 from store.blobs import sync_path
 from store.database import Database
@@ -41,7 +42,16 @@ async def issue_first_token(db: Database, data_dir: Path) -> Path | None:
     return None if await db.read(state.get, _ISSUED, bool) else await db.write(issue)
 
 
-def greeting(settings: Settings, access: Access, base: str, token_file: Path | None) -> str:
+async def greet(gateway: Gateway, port: int) -> None:
+    settings = gateway.settings
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
+    host = f"[{host}]" if ":" in host else host
+    base = f"http{'s' * bool(settings.tls_cert)}://{host}:{port}{settings.path_prefix.rstrip('/')}"
+    token_file = await issue_first_token(gateway.store.db, settings.data_dir)
+    print(_greeting(settings, gateway.access, base, token_file), flush=True)
+
+
+def _greeting(settings: Settings, access: Access, base: str, token_file: Path | None) -> str:
     exposed = [name for name, index in settings.index.items() if index.exposed]
     urls = {name: f"{base}/{name}/simple/" for name in exposed}
     width = max(map(len, urls.values()), default=0)

@@ -1,35 +1,100 @@
-"""The server as a process: its signals, and how the interpreter is tuned."""
+"""`wheelgate serve` as a process: its signals, its greeting and its reloads."""
 
 import asyncio
+import logging
 import signal
 import socket
-import sys
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 
+from msgspec.structs import replace
+
+from config.errors import WheelgateError
 from config.settings import Settings
-from gateway.greeting import greeting, issue_first_token
-from gateway.listening import listen
+from gateway.greeting import greet
+from gateway.listening import listen, listen_together, tls_context
 from gateway.logs import set_up_logs
-from gateway.server import serving
+from gateway.server import prepare, serving
+from gateway.tuning import settle, tune
+from gateway.wiring import Gateway, open_gateway
+from gateway.workers import Workers
+from protocol.errors import StorageError
+from store import audit
 
-SWITCH_INTERVAL = 0.0001
-"""The loop gives up the interpreter at every socket call, and waits this long to have it back."""
+log = logging.getLogger(__name__)
+
+NEED_RESTART = (
+    *("data_dir", "host", "port", "workers", "idle_timeout", "min_free_disk", "database"),
+    *("blobs", "redis", "s3_endpoint", "s3_region", "blob_cache_size"),
+)
 
 
-def run(settings: Settings) -> None:
+def run(read_settings: Callable[[], Settings]) -> None:
+    settings = read_settings()
     set_up_logs(settings)
-    sys.setswitchinterval(SWITCH_INTERVAL)
-    with listen(settings) as listener:
-        asyncio.run(_serve(settings, listener))
+    tune()
+    with ExitStack() as stack:
+        several = settings.workers > 1
+        listeners = listen_together(settings) if several else [listen(settings)]
+        for listener in listeners:
+            stack.enter_context(listener)
+        asyncio.run(_serve(settings, read_settings, listeners))
 
 
-async def _serve(settings: Settings, listener: socket.socket) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
-    scheme = "https" if settings.tls_cert else "http"
-    base = f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    async with serving(settings, listener) as running:
-        token_file = await issue_first_token(running.gateway.store.db, settings.data_dir)
-        print(greeting(settings, running.gateway.access, base, token_file), flush=True)
-        await stop.wait()
+async def _serve(
+    settings: Settings, read_settings: Callable[[], Settings], listeners: list[socket.socket]
+) -> None:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+
+    async def attend(gateway: Gateway, apply: Callable[[Settings], Awaitable[None]]) -> None:
+        await greet(gateway, listeners[0].getsockname()[1])
+        settle()
+        while await signals.get() == signal.SIGHUP:
+            await _reload(gateway, read_settings, apply)
+
+    if settings.workers == 1:
+        async with serving(settings, listeners[0]) as running:
+            await attend(running.gateway, running.reload)
+        return
+    async with (
+        open_gateway(settings) as gateway,
+        Workers(await check(settings), listeners) as workers,
+    ):
+
+        async def reload_workers(new: Settings) -> None:
+            workers.reload(await check(new))
+
+        await attend(gateway, reload_workers)
+
+
+async def check(settings: Settings) -> Settings:
+    """Raises unless everything that the settings name can be used."""
+    tls_context(settings)
+    async with open_gateway(settings) as gateway:
+        await prepare(gateway)
+    return settings
+
+
+async def _reload(
+    gateway: Gateway,
+    read_settings: Callable[[], Settings],
+    apply: Callable[[Settings], Awaitable[None]],
+) -> None:
+    try:
+        new, started = read_settings(), gateway.settings
+        fixed = {key: getattr(started, key) for key in NEED_RESTART}
+        if bool(new.tls_cert) != bool(started.tls_cert):
+            fixed |= {"tls_cert": started.tls_cert, "tls_key": started.tls_key}
+        await apply(replace(new, **fixed))
+    except WheelgateError as error:
+        log.error("Kept the old settings: %s", error)
+        return
+    set_up_logs(new)
+    waiting = [key for key, value in fixed.items() if getattr(new, key) != value]
+    log.info(
+        "Reloaded the settings%s", f"; a restart is needed for {', '.join(waiting)}" * bool(waiting)
+    )
+    with suppress(StorageError):
+        await gateway.store.db.write(audit.record, "signal", "reload settings")

@@ -35,7 +35,7 @@ def wire(settings: Settings, store: Store, marks: Marks, tally: Tally) -> Gatewa
 @asynccontextmanager
 async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
     with closing(open_store(settings)) as store:
-        gateway = wire(settings, store, Marks(), new_tally())
+        gateway = wire(settings, store, Marks(settings.redis), new_tally())
         try:
             yield gateway
         finally:

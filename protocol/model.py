@@ -146,12 +146,15 @@ class Index(Protocol):
 class OnDisk(Struct, frozen=True):
     path: Path
     size: int
+    blob: str | None = None
+    """Its SHA-256, if it comes from the blob store."""
 
 
 class Streamed(Struct, frozen=True):
     size: int | None
     read: Callable[[int, int | None], AsyncGenerator[bytes, None]]
     """Yields the bytes from a start up to a stop. Raises before the last one if any is wrong."""
+    blob: str | None = None
 
 
 Content = OnDisk | Streamed

@@ -14,7 +14,7 @@ from store.scratch import disk_errors
 
 
 class Blobs(Protocol):
-    """All but `open` block, so they run in a thread. Failures are StorageError."""
+    """The plain methods block, so they run in a thread. Failures are StorageError."""
 
     async def open(self, sha256: str, size: int) -> Content | None:
         """None when it is missing or has another size."""
@@ -27,6 +27,9 @@ class Blobs(Protocol):
     def remove(self, digests: Iterable[str]) -> None: ...
 
     def every(self) -> Iterator[str]: ...
+
+    async def signed_url(self, sha256: str) -> str | None:
+        """Where a client can fetch it without us for a while, if there is such a place."""
 
 
 def sync_path(path: Path) -> None:
@@ -49,7 +52,7 @@ class DiskBlobs:
         path = self.path(sha256)
         with disk_errors(), suppress(FileNotFoundError):
             if path.stat().st_size == size:
-                return OnDisk(path, size)
+                return OnDisk(path, size, sha256)
         return None
 
     def put(self, source: Path, sha256: str) -> None:
@@ -88,3 +91,6 @@ class DiskBlobs:
 
     def every(self) -> Iterator[str]:
         return (path.parent.name + path.name for path in self._folder.glob(f"??/{'?' * 62}"))
+
+    async def signed_url(self, sha256: str) -> str | None:
+        return None

@@ -54,8 +54,10 @@ def record(connection: Connection) -> list[Change]:
     return rows
 
 
-def since(connection: Connection, seen: int) -> list[Change]:
-    return [Change(*row) for row in connection.execute(_SINCE, {"id": seen})]
+def since(connection: Connection, seen: int) -> tuple[int, list[Change]]:
+    """The newest id, and the changes after `seen`."""
+    rows = [Change(*row) for row in connection.execute(_SINCE, {"id": seen})]
+    return rows[-1].id if rows else last_id(connection, changes), rows
 
 
 def trim(connection: Connection) -> None:
@@ -94,18 +96,20 @@ class Watchers:
             stamp = self._stamps[scope, project] = Stamp()
         return stamp
 
+    def start_over(self, seen: int) -> None:
+        stamps, self._stamps, self.seen = list(self._stamps.values()), WeakValueDictionary(), seen
+        for stamp in stamps:
+            stamp.void()
+
     def apply(self, rows: list[Change]) -> None:
         for change in rows:
             if change.id <= self.seen:
                 continue
             trimmed_past = change.id > self.seen + 1
             if trimmed_past or change.scope == EVERYTHING:
-                keys = list(self._stamps)
-            else:
-                keys = [(change.scope, change.project)]
-                if change.scope == LOCAL:
-                    keys.append((LOCAL, ""))
-            for key in keys:
-                if stamp := self._stamps.pop(key, None):
+                self.start_over(change.id)
+            # A hosted project's change is also one of the list of projects.
+            for project in (change.project, "") if change.scope == LOCAL else (change.project,):
+                if stamp := self._stamps.pop((change.scope, project), None):
                     stamp.void()
             self.seen = change.id

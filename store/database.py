@@ -74,9 +74,18 @@ class Database:
 
     async def catch_up(self) -> None:
         """Ask the database, which also finds changes whose writer never raised the beacon."""
-        asked_at = time.time()
-        self._watchers.apply(await self.read(changes.since, self._watchers.seen))
-        self.confirmed_at = asked_at
+        asked_at, seen = time.time(), self._watchers.seen
+        head, rows = await self.read(changes.since, seen)
+        if head < seen:  # The database went back in time, as after a failover to a lagging copy.
+            self._watchers.start_over(head)
+            self._beacon.cell[0] = head
+        self._watchers.apply(rows)
+        self.confirmed_at = max(asked_at, self.confirmed_at)
+
+    async def listen(self) -> None:
+        """Catch up whenever another machine says so, until the connection is lost."""
+        async for _ in self._engine.notifications():
+            await self.catch_up()
 
     async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one snapshot."""

@@ -1,8 +1,9 @@
 """What differs between databases: connecting, beginning a transaction, and taking turns."""
 
+import asyncio
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +25,9 @@ class Engine(Protocol):
 
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
         """Whether this holder alone has the name, for as long as the block runs."""
+
+    def notifications(self) -> AsyncIterator[None]:
+        """Yields when another machine may have changed something."""
 
     def close(self) -> None: ...
 
@@ -82,6 +86,10 @@ class Sqlite:
             yield try_lock(descriptor)
         finally:
             os.close(descriptor)
+
+    async def notifications(self) -> AsyncIterator[None]:
+        await asyncio.Future()  # There is no other machine.
+        yield
 
     def close(self) -> None:
         self._engine.dispose()

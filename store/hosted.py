@@ -3,7 +3,7 @@
 A deleted file keeps its row for good, so that its filename can never name other bytes.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -85,6 +85,13 @@ def files(
     where = {"index_name": index, "project": project, "filename": filename}
     rows = connection.execute(_FILES if filename is None else _ONE_FILE, where)
     return list(map(HostedFile._make, rows))
+
+
+def listed(connection: Connection, index: str) -> Iterator[HostedFile]:
+    """Every file that is not deleted, by project."""
+    c = hosted_files.c
+    query = select(hosted_files).where(c.index_name == index, c.deleted_at.is_(None))
+    return map(HostedFile._make, connection.execute(query.order_by(c.project)))
 
 
 def namesakes(connection: Connection, file: HostedFile) -> list[HostedFile]:

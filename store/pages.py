@@ -11,7 +11,7 @@ from protocol.batches import batches
 from protocol.names import ROOT, Name
 from protocol.serials import is_stale
 from store.changes import announce
-from store.schema import page_bodies, page_heads, removals, serial_floors
+from store.schema import cached_files, page_bodies, page_heads, removals, serial_floors
 from store.statements import matching, upsert
 
 
@@ -112,6 +112,17 @@ def forget(connection: Connection, index: str, project: Name) -> None:
         statement = table.delete().where(matching(table, "index_name", "project"))
         connection.execute(statement, {"index_name": index, "project": project})
     announce(connection, index, project)
+
+
+def forget_unused(connection: Connection, index: str, checked_before: float) -> None:
+    """Pages that nobody has asked for since then, unless they describe files that are held."""
+    heads, files = page_heads.c, cached_files.c
+    held = select(files.filename).where(files.index_name == index, files.project == heads.project)
+    unused = select(heads.project).where(
+        heads.index_name == index, heads.checked_at < checked_before
+    )
+    for project in connection.scalars(unused.where(~held.exists()).limit(5000)).all():
+        forget(connection, index, project)
 
 
 def note_removals(

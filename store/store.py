@@ -1,13 +1,19 @@
 """Opening everything that the settings say is stored."""
 
+import errno
+import os
 from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy.exc import ArgumentError
 
 from config.errors import ConfigError
+from config.extras import require_extra
 from config.settings import Settings
 from protocol.errors import StorageError
 from store.blobs import Blobs, DiskBlobs
 from store.database import Database
-from store.engines import Sqlite
+from store.engines import Engine, Sqlite
 from store.scratch import Scratch
 
 DATABASE_FILE = "wheelgate.db"
@@ -23,16 +29,38 @@ class Store:
         self.db.close()
 
 
+def _engine(settings: Settings) -> Engine:
+    if settings.database is None:
+        path = settings.data_dir / DATABASE_FILE
+        # Checked, not opened: closing a descriptor would drop this process's SQLite locks.
+        if not os.access(path if path.exists() else settings.data_dir, os.W_OK):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return Sqlite(path)
+    require_extra("psycopg", "postgres")
+    from store.postgres import Postgres
+
+    try:
+        return Postgres(settings.database)
+    except (ArgumentError, ValueError):
+        raise ConfigError("database is not a URL that PostgreSQL takes") from None
+
+
+def _blobs(settings: Settings, scratch: Scratch) -> Blobs:
+    if not (settings.blobs or "").startswith("s3://"):
+        return DiskBlobs(Path(settings.blobs or settings.data_dir / "blobs"))
+    require_extra("obstore", "s3")
+    from store.s3 import S3Blobs
+
+    return S3Blobs(settings, scratch)
+
+
 def open_store(settings: Settings) -> Store:
     folder = settings.data_dir
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Opened first so that a read-only directory is named as the cause.
-        (folder / DATABASE_FILE).open("ab").close()
-        db = Database(Sqlite(folder / DATABASE_FILE), folder)
-        return Store(
-            db, DiskBlobs(folder / "blobs"), Scratch(folder / "tmp", settings.min_free_disk)
-        )
+        db = Database(_engine(settings), folder)
+        scratch = Scratch(folder / "tmp", settings.min_free_disk)
+        return Store(db, _blobs(settings, scratch), scratch)
     except OSError as error:
         raise ConfigError(f"Cannot use the data directory {folder}: {error.strerror}") from error
     except StorageError as error:

@@ -61,13 +61,15 @@ class CachedFiles:
         return Streamed(file.size, partial(self._read, project, file))
 
     async def stored(self, project: Name, file: File, suffix: str = "") -> Content | None:
-        """A row whose blob has gone is a miss."""
+        """A row whose blob has gone, or cannot be reached, is a miss."""
         filename = file.filename + suffix
         held = await self._store.db.read(cached_files.held, self._name, project, filename)
         row = held.get(filename)
         if row is None or not cached_files.is_held(file, row):
             return None
-        return await self._store.blobs.open(row.sha256, row.size)
+        with suppress(StorageError):
+            return await self._store.blobs.open(row.sha256, row.size)
+        return None
 
     async def fetch(self, project: Name, file: File) -> None:
         """Return once the file is held."""

@@ -4,7 +4,7 @@ import click
 
 from config import VERSION
 from config.errors import WheelgateError
-from gateway.cli import air_gap, explain, mirror, releases, serve, token
+from gateway.cli import air_gap, explain, mirror, releases, serve, token, upkeep
 from gateway.cli.base import Group
 
 
@@ -20,6 +20,7 @@ for _command in (
     mirror.mirror,
     explain.explain,
     *releases.COMMANDS,
+    *upkeep.COMMANDS,
     *air_gap.COMMANDS,
 ):
     cli.add_command(_command)

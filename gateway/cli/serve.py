@@ -2,7 +2,7 @@
 
 import click
 
-from gateway.cli.base import Command, load_settings
+from gateway.cli.base import Command, settings_source
 
 
 @click.command(cls=Command, epilog="Example: wheelgate serve --host 0.0.0.0 --port 8381")
@@ -13,8 +13,12 @@ from gateway.cli.base import Command, load_settings
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    settings = load_settings(**flags)
+    import gc
+    from functools import partial
 
+    gc.disable()  # Until the start is over: it makes many objects and no garbage.
+
+    from config.loading import load
     from gateway.process import run
 
-    run(settings)
+    run(partial(load, *settings_source(**flags)))

@@ -7,18 +7,17 @@ from functools import partial
 
 from aiohttp import hdrs, web
 
-from config.settings import Settings
 from config.units import KIB
-from gateway.access import Access
 from gateway.http.answers import Answer, Subject
 from gateway.http.routing import At, Call, Route, exposed_index
 from gateway.http.sending import send
 from gateway.http.warm import Warm
-from gateway.indexes import Indexes
+from gateway.read_ahead import ReadAhead
 from gateway.usage import Usage
+from gateway.wiring import Gateway
 from protocol.errors import NotFound, StorageError
 from protocol.freshness import Lease
-from protocol.model import ANY_KEY, Content, File, OnDisk, Query
+from protocol.model import ANY_KEY, Content, File, Query
 from protocol.names import Name, possible_projects
 from store.content import read_whole
 
@@ -29,14 +28,14 @@ _PYPI_PATH = re.compile(f"/({_PYPI_FOLDER})/")
 
 
 class FileRoutes:
-    def __init__(
-        self, settings: Settings, indexes: Indexes, access: Access, warm: Warm, usage: Usage
-    ) -> None:
-        self._settings = settings
-        self._indexes = indexes
-        self._access = access
+    def __init__(self, gateway: Gateway, warm: Warm, usage: Usage, read_ahead: ReadAhead) -> None:
+        self._settings = gateway.settings
+        self._indexes = gateway.indexes
+        self._access = gateway.access
+        self._blobs = gateway.store.blobs
         self._warm = warm
         self._usage = usage
+        self._read_ahead = read_ahead
 
     def routes(self) -> list[Route]:
         pypi = f"/packages/(?P<folder>{_PYPI_FOLDER})/{{filename}}"
@@ -70,20 +69,26 @@ class FileRoutes:
         if not name.isprintable():
             raise NotFound(f"{index} has no such file of {project}")
         slot = (index, project, key, name, pypi_folder)
+        agent, is_get = call.request.headers.get(hdrs.USER_AGENT, ""), call.request.method == "GET"
         for _ in range(3):
-            answer = await self._warm.answer(call, slot, partial(self._build, *slot))
+            answer = await self._warm.answer(call, slot, partial(self._build, *slot, agent))
             try:
-                response = await send(call.request, answer)
+                url = await self._signed_url(answer) if is_get else None
+                response = _redirect(url) if url else await send(call.request, answer)
             except FileNotFoundError:  # Evicted or lost since it was looked up.
                 self._warm.forget(slot)
                 continue
-            if answer.download and response.status == 200 and call.request.method == "GET":
-                self._usage.count(answer.download, call.request.headers.get(hdrs.USER_AGENT, ""))
+            if answer.download and is_get and response.status in (200, 302):
+                self._usage.count(answer.download, agent)
             return response
         raise StorageError(f"{name} keeps disappearing from the disk")
 
+    async def _signed_url(self, answer: Answer) -> str | None:
+        blob = self._settings.blob_redirects and answer.content and answer.content.blob
+        return await self._blobs.signed_url(blob) if blob else None
+
     async def _build(
-        self, index: str, project: Name, key: str, name: str, pypi_folder: str | None
+        self, index: str, project: Name, key: str, name: str, pypi_folder: str | None, agent: str
     ) -> Answer:
         file, lease = await self._indexes.file(index, project, name.removesuffix(METADATA), key)
         if pypi_folder and not _may_be_at(file, pypi_folder):
@@ -92,15 +97,21 @@ class FileRoutes:
         source = self._indexes.sources[file.layer]
         body: bytes | Content
         if name.endswith(METADATA):
+            self._read_ahead.metadata_read(index, project, file, agent)
             body = await source.metadata(project, file)
             etag: str | None = hashlib.sha256(body).hexdigest()
         else:
+            self._read_ahead.file_read(file)
             body, etag = await source.open(project, file), file.sha256
-            if isinstance(body, OnDisk) and body.size <= HELD_IN_MEMORY:
+            if body.blob and (body.size or 0) <= HELD_IN_MEMORY:
                 with suppress(StorageError):
                     body = await read_whole(body, HELD_IN_MEMORY, name)
         is_keyed = key != ANY_KEY or pypi_folder is not None
         return _file_answer(subject, lease, body, etag, is_keyed, (file.layer, project, name))
+
+
+def _redirect(url: str) -> web.Response:
+    return web.Response(status=302, headers={"Location": url, "Cache-Control": "no-store"})
 
 
 def _may_be_at(file: File, pypi_folder: str) -> bool:

@@ -14,6 +14,7 @@ from gateway.http.routing import At, Call, Route
 from gateway.server_key import current_fingerprint
 from protocol import changelog
 from protocol.changelog import OriginState
+from protocol.errors import StorageError
 from store import followed, hosted, journal
 from store.database import Database
 
@@ -36,8 +37,12 @@ class RpcRoutes:
         indexes = self._settings.index
         beneath = self._settings.tree(call.index) if call.index else list(indexes)
         local = [name for name in beneath if indexes[name].kind in ("hosted", "follower")]
-        for name in local:
-            self._access.require_read(call.caller, name)
+        unverified = None
+        try:
+            for name in local:
+                self._access.require_read(call.caller, name)
+        except StorageError as error:  # Mirrors expect that as a fault, not as a status.
+            unverified = error
         # The others have rows only for what was hidden or yanked through them.
         covered = [name for name in beneath if self._access.may_read(call.caller, name)]
 
@@ -63,6 +68,8 @@ class RpcRoutes:
         headers = {}
 
         async def note_state() -> None:
+            if unverified:
+                raise unverified
             # Before the call, so that the head is never past what the answer covers.
             headers[changelog.ORIGIN_HEADER] = str(await self._db.read(self._state, call.index))
 

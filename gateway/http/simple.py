@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from gateway.access import Access
 from gateway.http.answers import Answer, Subject, page_answer
@@ -11,6 +11,7 @@ from gateway.http.routing import At, Call, Route, redirect
 from gateway.http.sending import send
 from gateway.http.warm import Warm
 from gateway.indexes import Indexes
+from gateway.read_ahead import ReadAhead
 from protocol import simple_render as render
 from protocol.cpu import compute
 from protocol.model import Query
@@ -22,7 +23,8 @@ def files_folder(to_root: str, index: str, project: Name) -> str:
 
 
 class SimpleRoutes:
-    def __init__(self, indexes: Indexes, access: Access, warm: Warm) -> None:
+    def __init__(self, indexes: Indexes, access: Access, warm: Warm, read_ahead: ReadAhead) -> None:
+        self._read_ahead = read_ahead
         self._indexes = indexes
         self._access = access
         self._warm = warm
@@ -45,6 +47,7 @@ class SimpleRoutes:
 
         async def build() -> Answer:
             page, found = await self._indexes.page(index, Query(project))
+            self._read_ahead.page_read(index, page, call.request.headers.get(hdrs.USER_AGENT, ""))
             subject = Subject("listing", index, project, self._access.is_guarded(index))
             write = render.page_json if form == render.JSON else render.page_html
 

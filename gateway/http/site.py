@@ -7,11 +7,12 @@ from aiohttp import hdrs, web
 
 from config.errors import WheelgateError
 from gateway.access import Authenticator, Unverified
-from gateway.grants import Caller
+from gateway.grants import ANONYMOUS, Caller
 from gateway.http.failures import failure
 from gateway.http.files import FileRoutes
 from gateway.http.forwarding import Forwarding
 from gateway.http.json_api import JsonRoutes
+from gateway.http.monitoring import MonitoringRoutes
 from gateway.http.routing import Call, Kind, Route, Router
 from gateway.http.rpc import RpcRoutes
 from gateway.http.signatures import SignatureRoutes
@@ -20,10 +21,13 @@ from gateway.http.statistics import StatisticsRoutes
 from gateway.http.uploads import UploadRoutes
 from gateway.http.warm import Warm
 from gateway.indexes import PACKED_SHARE
+from gateway.limits import Limiter
+from gateway.read_ahead import ReadAhead
+from gateway.shared_tally import SharedTally
 from gateway.usage import Usage
 from gateway.web.routes import web_routes
 from gateway.wiring import Gateway
-from protocol.errors import Forbidden, StorageError
+from protocol.errors import Forbidden, StorageError, Unauthenticated
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +40,7 @@ def _refuse_cross_site(request: web.BaseRequest) -> None:
 
 
 class Site:
-    def __init__(self, gateway: Gateway, usage: Usage) -> None:
+    def __init__(self, gateway: Gateway, usage: Usage, tallies: SharedTally) -> None:
         settings, db = gateway.settings, gateway.store.db
         self._db = db
         self._tally = gateway.tally
@@ -44,14 +48,23 @@ class Site:
         self._tokens = Authenticator(db)
         memory = settings.memory_cache - settings.memory_cache // PACKED_SHARE
         self.warm = Warm(memory, db, self._tokens, usage, gateway.tally)
-        self.router = Router(settings, self._routes(gateway, usage))
+        self._limiter = Limiter(settings.rate_limit, settings.redis)
+        self._logs_requests = settings.access_log
+        self.warm.routed_kinds = (
+            {"listing", "files"} if settings.access_log else {*self._limiter.rates}
+        )
+        self.read_ahead = ReadAhead(
+            settings.read_ahead, gateway.indexes, gateway.tally, self.warm.under_way
+        )
+        self.router = Router(settings, self._routes(gateway, usage, tallies))
 
-    def _routes(self, gateway: Gateway, usage: Usage) -> list[Route]:
+    def _routes(self, gateway: Gateway, usage: Usage, tallies: SharedTally) -> list[Route]:
         settings, store = gateway.settings, gateway.store
         indexes, access, warm = gateway.indexes, gateway.access, self.warm
         return [
-            *SimpleRoutes(indexes, access, warm).routes(),
-            *FileRoutes(settings, indexes, access, warm, usage).routes(),
+            *SimpleRoutes(indexes, access, warm, self.read_ahead).routes(),
+            *FileRoutes(gateway, warm, usage, self.read_ahead).routes(),
+            *MonitoringRoutes(gateway, tallies).routes(),
             *UploadRoutes(settings, store).routes(),
             *RpcRoutes(settings, store.db, access).routes(),
             *JsonRoutes(indexes, access, warm, self._forwarding).routes(),
@@ -62,7 +75,7 @@ class Site:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         kind: Kind = "other"
-        path = self._forwarding.path(request)
+        path, caller = self._forwarding.path(request), ANONYMOUS
         try:
             is_form = request.method == "POST" and request.content_type.startswith("multipart/")
             host = self._forwarding.host(request)
@@ -70,20 +83,58 @@ class Site:
             kind = route.kind
             _refuse_cross_site(request)
             caller = await self._identify(request)
-            response = await route.handler(Call(request, caller, path, params, index))
+            response = await self._within_limits(route, Call(request, caller, path, params, index))
         except WheelgateError as error:
             if error.status >= 500:
                 log.warning("%s %r: %s", request.method, path, error)
             response = failure(error, as_json=path.startswith("/-/api/"))
         except ConnectionError:
             response = web.Response(status=499, reason="Connection lost")
-            response.force_close()
             if request.transport:
                 request.transport.abort()
-        self._tally["requests", kind, str(response.status)] += 1
-        if response.status < 300 and request.method != "HEAD":
-            self._tally["sent_bytes", kind] += response.content_length or 0
+        self._record(request, path, kind, caller, response)
         return response
+
+    async def _within_limits(self, route: Route, call: Call) -> web.StreamResponse:
+        request, caller = call.request, call.caller
+        if route.kind in self._limiter.rates:
+            who = f"token {caller.name}" if caller.is_known else self._forwarding.client(request)
+            await self._limiter.spend(route.kind, who)
+        is_refused = False
+        try:
+            response = await route.handler(call)
+            is_refused = response.status == 401
+            return response
+        except Unauthenticated:
+            is_refused = True
+            raise
+        finally:
+            # Installers ask with no credentials first, which is no failure.
+            if is_refused and (hdrs.AUTHORIZATION in request.headers or request.method == "POST"):
+                await self._limiter.spend("failed_auth", self._forwarding.client(request))
+
+    def _record(
+        self,
+        request: web.BaseRequest,
+        path: str,
+        kind: Kind,
+        caller: Caller,
+        response: web.StreamResponse,
+    ) -> None:
+        size = response.content_length or 0 if request.method != "HEAD" else 0
+        self._tally["requests", kind, str(response.status)] += 1
+        if response.status < 300:
+            self._tally["sent_bytes", kind] += size
+        if self._logs_requests:
+            fields = {
+                "client": self._forwarding.client(request),
+                "token": caller.name,
+                "method": request.method,
+                "path": path,
+                "status": response.status,
+                "bytes": size,
+            }
+            log.info("%s", " ".join(map(str, fields.values())), extra={"fields": fields})
 
     async def _identify(self, request: web.BaseRequest) -> Caller:
         """Also brings this process up to date. Without the database, public pages still go out."""

@@ -98,6 +98,9 @@ class Warm:
             answer.readers.add(call.caller)
         return answer
 
+    def under_way(self) -> int:
+        return len(self._building)
+
     def forget(self, key: Hashable) -> None:
         self._answers.pop(key, None)
 
