@@ -6,15 +6,17 @@ import msgspec
 from aiohttp import web
 from msgspec import Struct
 
-from config.settings import Settings
-from config.units import KIB, Duration, Size
+from config.units import KIB, Size
 from gateway import tokens
+from gateway.explain import explain
 from gateway.http.forms import small_body
 from gateway.http.routing import At, Call, Route, exposed_index
 from gateway.releases import Releases
+from gateway.web.account import lifetime_of
+from gateway.web.reports import Reports
+from gateway.wiring import Gateway
 from overlay.lifecycle import Selection, Verb
 from protocol.errors import Invalid
-from store.database import Database
 
 T = TypeVar("T")
 MAX_BODY = Size(64 * KIB)
@@ -43,19 +45,52 @@ class TokenRequest(Struct, forbid_unknown_fields=True):
     expires: str | None = None
 
 
+class Changed(Struct):
+    changed: list[str]
+
+
+class Released(Struct):
+    released: str
+
+
+class Refreshed(Struct):
+    refreshed: list[str]
+
+
+class TokenList(Struct):
+    tokens: list[tokens.TokenView]
+
+
+class NewToken(Struct):
+    name: str
+    grants: list[str]
+    token: str
+
+
+class Revoked(Struct):
+    revoked: str
+
+
 def json_response(value: object, status: int = 200) -> web.Response:
     headers = {"Cache-Control": "no-store", "Content-Type": "application/json"}
     return web.Response(status=status, body=msgspec.json.encode(value), headers=headers)
 
 
 class ApiRoutes:
-    def __init__(self, settings: Settings, db: Database, releases: Releases) -> None:
-        self._settings = settings
-        self._db = db
+    def __init__(self, gateway: Gateway, releases: Releases, reports: Reports) -> None:
+        self._gateway = gateway
+        self._settings = gateway.settings
+        self._db = gateway.store.db
+        self._reports = reports
         self._releases = releases
 
     def routes(self) -> list[Route]:
         return [
+            Route("GET", "/-/api/search", At.ROOT, self.search),
+            Route("GET", "/-/api/activity", At.ROOT, self.activity),
+            Route("GET", "/-/api/status", At.ROOT, self.status),
+            Route("GET", "/-/api/openapi[.]json", At.ROOT, self.openapi),
+            Route("GET", PROJECT + "/explain", At.ROOT, self.explain),
             Route(
                 "POST", PROJECT + "/(?P<verb>yank|unyank|delete|hide|restore)", At.ROOT, self.change
             ),
@@ -74,6 +109,28 @@ class ApiRoutes:
         except (ValueError, RecursionError) as error:
             raise Invalid(f"The body is not what this takes: {error}") from error
 
+    async def search(self, call: Call) -> web.StreamResponse:
+        sight = self._reports.sight(call, call.caller)
+        return json_response(await self._reports.search(call, sight))
+
+    async def activity(self, call: Call) -> web.StreamResponse:
+        sight = self._reports.sight(call, call.caller)
+        return json_response(await self._reports.activity(call, sight))
+
+    async def status(self, call: Call) -> web.StreamResponse:
+        sight = self._reports.sight(call, call.caller)
+        return json_response(await self._reports.status(call, sight))
+
+    async def openapi(self, call: Call) -> web.StreamResponse:
+        from gateway.web.openapi import description  # It imports this module's shapes.
+
+        return json_response(description())
+
+    async def explain(self, call: Call) -> web.StreamResponse:
+        index = exposed_index(self._settings, call)
+        why, _ = await explain(self._gateway, call.caller, index, call.project)
+        return json_response(why)
+
     async def change(self, call: Call) -> web.StreamResponse:
         asked, verb = await self._body(call, ChangeRequest), cast(Verb, call.params["verb"])
         if asked.permanent and verb != "delete":
@@ -85,40 +142,35 @@ class ApiRoutes:
             Selection(call.project, asked.version, asked.file),
             asked.reason,
         )
-        return json_response({"changed": changed})
+        return json_response(Changed(changed))
 
     async def promote(self, call: Call) -> web.StreamResponse:
         asked, source = await self._body(call, PromoteRequest), exposed_index(self._settings, call)
         selection = Selection(call.project, asked.version)
         return json_response(
-            {"changed": await self._releases.promote(call.caller, source, asked.to, selection)}
+            Changed(await self._releases.promote(call.caller, source, asked.to, selection))
         )
 
     async def release_name(self, call: Call) -> web.StreamResponse:
         await self._releases.release_name(call.caller, call.params["index"], call.project)
-        return json_response({"released": call.project})
+        return json_response(Released(call.project))
 
     async def refresh(self, call: Call) -> web.StreamResponse:
         asked, index = await self._body(call, RefreshRequest), exposed_index(self._settings, call)
         layers = await self._releases.refresh(call.caller, index, call.project, asked.reset_serial)
-        return json_response({"refreshed": layers})
+        return json_response(Refreshed(layers))
 
     async def list_tokens(self, call: Call) -> web.StreamResponse:
-        return json_response({"tokens": await tokens.list_tokens(self._db, call.caller)})
+        return json_response(TokenList(await tokens.list_tokens(self._db, call.caller)))
 
     async def create_token(self, call: Call) -> web.StreamResponse:
         asked = await self._body(call, TokenRequest)
-        try:
-            lifetime = Duration.parse(asked.expires) if asked.expires else None
-        except ValueError as error:
-            raise Invalid(f"expires: {error}") from error
+        lifetime = lifetime_of(asked.expires)
         secret, token = await tokens.create_token(
             self._db, self._settings, call.caller, asked.name, asked.grants, lifetime
         )
-        return json_response(
-            {"name": token.name, "grants": token.grants.split(), "token": secret}, 201
-        )
+        return json_response(NewToken(token.name, token.grants.split(), secret), 201)
 
     async def revoke_token(self, call: Call) -> web.StreamResponse:
         await tokens.revoke_token(self._db, call.caller, call.params["name"])
-        return json_response({"revoked": call.params["name"]})
+        return json_response(Revoked(call.params["name"]))

@@ -1,0 +1,79 @@
+"""Signing a browser in. Its cookie is a random value that only the database ties to a token."""
+
+import hmac
+import re
+import secrets
+import time
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from gateway.access import Authenticator
+from gateway.grants import ANONYMOUS, Caller
+from gateway.http.forwarding import Forwarding
+from gateway.tokens import digest_of
+from protocol.errors import Forbidden, Unauthenticated
+from store import sessions
+from store.database import Database
+
+COOKIE = "wheelgate_session"
+LIFETIME = 12 * 3600
+_VALUE = re.compile(r"[0-9a-f]{64}")
+
+
+def new_cookie() -> str:
+    return secrets.token_hex(32)
+
+
+def cookie_in(request: web.BaseRequest) -> str:
+    value = request.cookies.get(COOKIE, "")
+    return value if _VALUE.fullmatch(value) else ""
+
+
+def csrf_of(cookie: str) -> str:
+    """What a form carries to show that it came from a page that was sent to this browser."""
+    return hmac.digest(cookie.encode(), b"form", "sha256").hex() if cookie else ""
+
+
+def check_csrf(cookie: str, given: str) -> None:
+    if not cookie or not hmac.compare_digest(csrf_of(cookie).encode(), given.encode()):
+        raise Forbidden("This form is out of date, or cookies are off. Reload it and try again")
+
+
+class Sessions:
+    def __init__(self, db: Database, tokens: Authenticator, forwarding: Forwarding) -> None:
+        self._db = db
+        self._tokens = tokens
+        self._forwarding = forwarding
+
+    async def caller(self, cookie: str) -> Caller:
+        """The token is looked up each time, so a session ends with it."""
+        session = await self._db.read(sessions.get, digest_of(cookie)) if cookie else None
+        return await self._tokens.by_digest(session.token_digest) if session else ANONYMOUS
+
+    async def begin(self, secret: str) -> str:
+        """Always a new cookie, so that one planted beforehand is worth nothing."""
+        digest, cookie = digest_of(secret), new_cookie()
+        if not (await self._tokens.by_digest(digest)).is_known:
+            raise Unauthenticated("That token is wrong, expired or revoked")
+        session = sessions.Session(digest, time.time() + LIFETIME)
+        await self._db.write_cache(sessions.add, digest_of(cookie), session)
+        return cookie
+
+    async def end(self, cookie: str) -> None:
+        await self._db.write(sessions.remove, digest_of(cookie))
+
+    def set_cookie(self, request: web.BaseRequest, response: web.Response, cookie: str) -> None:
+        """An empty one clears it."""
+        base = urlsplit(self._forwarding.base_url(request))
+        # Under another name than its public one, the gateway may be at another path too.
+        is_public = base.netloc.lower() == self._forwarding.host(request).lower()
+        response.set_cookie(
+            COOKIE,
+            cookie,
+            max_age=LIFETIME if cookie else 0,
+            path=f"{base.path}/" if is_public else "/",
+            secure=base.scheme == "https" or request.secure,
+            httponly=True,
+            samesite="Lax",
+        )

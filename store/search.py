@@ -1,0 +1,88 @@
+"""Finding hosted and cached projects by name and summary."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Table, and_, func, or_, select
+
+from protocol.names import ROOT, Name, fold
+from store.schema import hosted_projects, page_heads
+from store.scope import Globs, Scope, named
+
+
+class Candidate(NamedTuple):
+    layer: str
+    project: Name
+    summary: str
+
+
+class _Shelf(NamedTuple):
+    """The part of one layer that is searched."""
+
+    layer: str
+    table: Table
+    globs: Globs
+
+    def names(
+        self, connection: Connection, test: ColumnElement[bool], limit: int, shortest: bool = False
+    ) -> Iterator[Name]:
+        c = self.table.c
+        query = (
+            select(c.project)
+            .where(c.index_name == self.layer, named(self.table, self.globs), test)
+            .order_by(*([func.length(c.project)] if shortest else []), c.project)
+            .limit(limit + 1)
+        )
+        return (name for name in connection.scalars(query).all() if name != ROOT)
+
+
+def _holds(connection: Connection, column: ColumnElement[str], word: str) -> ColumnElement[bool]:
+    # SQLite's LIKE ignores case as it is, and lowering every row first would double the scan.
+    like = column.like if connection.dialect.name == "sqlite" else column.ilike
+    escaped = word.replace("/", "//").replace("%", "/%").replace("_", "/_")
+    return like(f"%{escaped}%", escape="/")
+
+
+def find(
+    connection: Connection,
+    scope: Scope,
+    cached: Collection[str],
+    words: Sequence[str],
+    start: int,
+    stop: int,
+) -> list[Candidate]:
+    """A slice of the projects that have every word; with no words, of them all.
+
+    Names come first, the shortest ahead, so an exact name leads. They are read from the key alone,
+    and summaries only if the names do not fill the slice.
+    """
+    shelves = [
+        _Shelf(layer, page_heads if layer in cached else hosted_projects, globs)
+        for layer, globs in scope.items()
+    ]
+    found: list[tuple[_Shelf, Name]] = []
+    for shelf in shelves:
+        test = and_(True, *(_holds(connection, shelf.table.c.project, fold(w)) for w in words))
+        found += ((shelf, name) for name in shelf.names(connection, test, stop, bool(words)))
+    if words:
+        found.sort(key=lambda each: len(each[1]))
+    for shelf in shelves:
+        if words and len(found) < stop:
+            c, known = shelf.table.c, {name for each, name in found if each is shelf}
+            tests = [_holds(connection, c.summary, word) for word in words]
+            if len(words) > 1:
+                in_name = (_holds(connection, c.project, fold(word)) for word in words)
+                tests = list(map(or_, tests, in_name))
+            names = shelf.names(connection, and_(*tests), stop)
+            found += ((shelf, name) for name in names if name not in known)
+    return _summarised(connection, found[start:stop])
+
+
+def _summarised(connection: Connection, found: list[tuple[_Shelf, Name]]) -> list[Candidate]:
+    summaries: dict[tuple[str, Name], str] = {}
+    for layer, table in {shelf.layer: shelf.table for shelf, _ in found}.items():
+        query = select(table.c.project, table.c.summary).where(
+            table.c.index_name == layer, table.c.project.in_([name for _, name in found])
+        )
+        summaries |= {(layer, row[0]): row[1] or "" for row in connection.execute(query)}
+    return [Candidate(shelf.layer, name, summaries[shelf.layer, name]) for shelf, name in found]
