@@ -1,16 +1,34 @@
 """Setting the interpreter up for serving."""
 
+import asyncio
+import ctypes
 import gc
 import resource
 import sys
 from contextlib import suppress
+from functools import cache
 
 SWITCH_INTERVAL = 0.0001
 """The loop gives up the interpreter at every socket call, and waits this long to have it back."""
 OPEN_FILES = 65536
+_M_ARENA_MAX = -8
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    library = ctypes.CDLL(None)
+    return library if hasattr(library, "gnu_get_libc_version") else None
+
+
+async def return_memory() -> None:
+    """glibc keeps what a large page needed for a moment, unless it is asked to give it back."""
+    if glibc := _glibc():
+        await asyncio.to_thread(glibc.malloc_trim, 0)
 
 
 def tune() -> None:
+    if glibc := _glibc():
+        glibc.mallopt(_M_ARENA_MAX, 1)  # Threads take turns anyway, and each arena hoards.
     sys.setswitchinterval(SWITCH_INTERVAL)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from overlay.advisories import Advisories
 from overlay.policy import Judge
+from protocol.batches import paced
 from protocol.cpu import compute
 from protocol.freshness import Stamp
 from protocol.model import Exclusion, File, Index, ListQuery, Lookup, Page, ProjectList, Query
@@ -79,7 +80,7 @@ class Governed:
 
 
 def _sift(found: Lookup, page: Page, decide: Callable[[File], File | Exclusion]) -> Lookup:
-    decided = list(map(decide, page.files))
+    decided = list(map(decide, paced(page.files)))
     excluded = [each for each in decided if isinstance(each, Exclusion)]
     files = [each for each in decided if isinstance(each, File)]
     lease = found.lease

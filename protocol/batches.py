@@ -1,8 +1,10 @@
 """Slicing long work, so that no single call into C holds the interpreter for long."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
+
+from protocol.cpu import give_way
 
 T = TypeVar("T")
 
@@ -11,3 +13,9 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+        give_way()
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """The same items, giving way to the event loop between batches of them."""
+    return chain.from_iterable(batches(items))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from packaging.metadata import RawMetadata
 
-from protocol.batches import batches
+from protocol.batches import batches, paced
 from protocol.model import File, Page
 from protocol.names import file_type, parse_version, version_of, version_order
 from protocol.simple_render import file_url, listed_hashes
@@ -29,7 +29,7 @@ _encode = msgspec.json.Encoder().encode
 
 def releases_of(page: Page) -> Releases:
     releases: Releases = {}
-    for file in page.files:
+    for file in paced(page.files):
         if version := version_of(file.filename, page.name):
             releases.setdefault(version, []).append(file)
     return releases

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol.batches import batches
+from protocol.cpu import give_way
 from protocol.model import File, Page
 from protocol.names import Name
 
@@ -39,6 +40,7 @@ def unpack(packed: bytes, filename: str | None = None) -> Page:
         cut = packed.index(b"\n", min(start + _SLICE, stop))
         page.files.extend(_decode_files(memoryview(packed)[start:cut]))
         start = cut
+        give_way()
     return page
 
 

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 import msgspec
 from msgspec import Struct, field
 
+from protocol.batches import paced
 from protocol.errors import UpstreamError
 from protocol.model import HASH_LENGTHS, File, Page
 from protocol.names import SUFFIXES, VALID_NAME, Name, fold
@@ -19,11 +20,9 @@ from protocol.serials import parse_serial
 from protocol.times import tidy_time
 
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
-_FILENAME = re.compile(r"[^./\\\x00-\x1f\x7f][^/\\\x00-\x1f\x7f]{0,254}")
 _HEX = re.compile(r"[0-9a-f]+")
 _HASH_NAME = re.compile(r"[a-z0-9_]{1,20}")
 _SERIAL_COMMENT = re.compile(rb"<!--\s*SERIAL\s+(\d+)\s*-->")
-_PLAIN_RELATIVE = re.compile(r"((?:\.\./)*|/)(\w[^:]*)")
 _INDEX_HEADING = re.compile(rb"pypi:repository-version|links for|simple index", re.IGNORECASE)
 _FLAT_OBJECT = re.compile(rb"\{[^{}]*\}")
 _ANCHOR_TEXT = re.compile(rb"<[aA]\s[^<>]*>\s*([^<>\s/]+)/?\s*</[aA]>")
@@ -99,9 +98,11 @@ def _files(entries: list[_Entry], base: str, layer: str) -> list[File]:
     folders: dict[str, str] = {}
     # Most files of a page share a few of these; one copy of each is kept.
     pythons: dict[str, str] = {}
-    for entry in entries:
+    for entry in paced(entries):
         filename, url, size, when = entry.filename, entry.url, entry.size, entry.upload_time
-        if type(filename) is not str or type(url) is not str or not _FILENAME.fullmatch(filename):
+        if type(filename) is not str or type(url) is not str or not 0 < len(filename) < 256:
+            continue
+        if not filename.isprintable() or "/" in filename or "\\" in filename or filename[0] == ".":
             continue
         if not url.startswith(("https://", "http://")):
             url = _absolute(url, base, folders)
@@ -129,13 +130,14 @@ def _files(entries: list[_Entry], base: str, layer: str) -> list[File]:
 def _absolute(link: str, base: str, folders: dict[str, str]) -> str:
     """The http(s) URL that a link names, or "". urljoin is too slow to call for every file."""
     try:
-        plain = _PLAIN_RELATIVE.fullmatch(link)
-        if plain and "./" not in plain[2]:
-            if plain[1] not in folders:
-                folders[plain[1]] = urljoin(base, plain[1] or "./")
-            url = folders[plain[1]] + plain[2]
-        else:
+        rest = link.lstrip("./")
+        if ":" in rest or "./" in rest or not rest[:1].isalnum() or link.startswith("//"):
             url = urljoin(base, link)
+        elif (climb := link[: len(link) - len(rest)]) in folders:
+            return folders[climb] + rest
+        else:
+            folders[climb] = urljoin(base, f"{climb}x")[:-1]
+            return folders[climb] + rest
     except ValueError:
         return ""
     return url if url[:8].lower().startswith(("https://", "http://")) else ""
@@ -152,8 +154,12 @@ def _hashes(given: object) -> dict[str, str]:
     if type(given) is not dict:
         return {}
     digest = given.get("sha256")
-    if len(given) == 1 and type(digest) is str and len(digest) == 64 and _HEX.fullmatch(digest):
-        return given
+    if len(given) == 1 and type(digest) is str and len(digest) == 64:
+        try:  # The usual case, checked in a third of the time that a pattern takes.
+            if bytes.fromhex(digest).hex() == digest:
+                return given
+        except ValueError:
+            return {}
     lowered = ((name.lower(), str(digest).lower()) for name, digest in given.items())
     return {
         name: digest
@@ -169,8 +175,10 @@ def _read_html(body: bytes, url: str) -> tuple[_Document, str]:
 
     tree = LexborHTMLParser(body.decode("utf-8-sig", "replace"))
     if base := tree.css_first("base[href]"):
-        url = urljoin(url, base.attributes["href"] or "")
-    entries = [entry for link in tree.css("a[href]") if (entry := _read_link(link.attributes))]
+        url = _absolute(base.attributes["href"] or "", url, {}) or url
+    entries = [
+        entry for link in paced(tree.css("a[href]")) if (entry := _read_link(link.attributes))
+    ]
     if not entries and not _INDEX_HEADING.search(body):
         raise ValueError("it lists no files and does not look like an index page")
     metas = {m.attributes["name"]: m.attributes.get("content") for m in tree.css("meta[name]")}

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from protocol.batches import batches
+from protocol.batches import batches, paced
 from protocol.model import File, Page, ProjectList
 from protocol.names import version_of, version_order
 
@@ -54,7 +54,7 @@ def listed_hashes(file: File) -> dict[str, str]:
 def versions_of(page: Page) -> list[str]:
     if page.versions is not None:
         return page.versions
-    found = {version_of(file.filename, page.name) for file in page.files}
+    found = {version_of(file.filename, page.name) for file in paced(page.files)}
     return sorted(found - {""}, key=lambda version: (version_order(version), version))
 
 
@@ -124,7 +124,8 @@ def _named_hash(hashes: dict[str, str]) -> str:
 
 def _link(file: File, folder: str) -> str:
     fragment = _named_hash(listed_hashes(file))
-    link = f'<a href="{file_url(folder, file)}{"#" if fragment else ""}{fragment}"'
+    segment = url_segment(file.filename)
+    link = f'<a href="{folder}{file.key}/{segment}{"#" if fragment else ""}{fragment}"'
     if file.requires_python:
         link += f' data-requires-python="{_escape_repeated(file.requires_python)}"'
     if file.yanked:
@@ -138,7 +139,8 @@ def _link(file: File, folder: str) -> str:
         link += f' data-size="{file.size}"'
     if file.upload_time:
         link += f' data-upload-time="{file.upload_time}"'
-    return f"{link}>{escape(file.filename)}</a><br>\n"
+    text = segment if segment == file.filename else escape(file.filename)
+    return f"{link}>{text}</a><br>\n"
 
 
 def page_html(page: Page, folder: str) -> Iterator[bytes]:

@@ -15,7 +15,12 @@ def tidy_time(text: str) -> str | None:
     """An upstream's time as PEP 700 spells it, or None when it is not a time."""
     try:
         moment = datetime.fromisoformat(text)
-        if len(text) in (20, 27) and text[10::3].startswith("T::") and text[-1] == "Z":
+        if (
+            len(text) in (20, 27)
+            and text[4:17:3] == "--T::"
+            and text[-1] == "Z"
+            and text[19] in ".Z"
+        ):
             return text
         return _spell(moment.astimezone(UTC) if moment.tzinfo else moment)
     except (ValueError, OverflowError):

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support import services
 from tests.support.gateway import Gateway, standard
 from tests.support.upstream import Upstream
 
@@ -54,3 +55,28 @@ async def serve(tmp_path, upstream):
 @pytest.fixture
 async def gate(serve):
     return await serve()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with services.postgres() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    with services.Seaweed(tmp_path_factory.mktemp("s3")) as service:
+        yield service
+
+
+@pytest.fixture
+def s3(seaweed, monkeypatch):
+    for name, value in services.S3_ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    return seaweed
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with services.redis(tmp_path) as service:
+        yield service
