@@ -1,0 +1,1 @@
+"""Crossing an air gap: prefetching, bundles, and what the far side missed."""

@@ -1,0 +1,212 @@
+"""Writing a bundle."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from config.errors import WheelgateError
+from gateway.air_gap import volumes
+from gateway.air_gap.keys import signing_key
+from gateway.air_gap.prefetch import Held, chosen_index, prefetch
+from gateway.air_gap.reading import Summary, earlier_manifest, summarise
+from gateway.air_gap.survey import Scope, Survey
+from gateway.wiring import Gateway, open_gateway
+from protocol import bundles
+from protocol.bundles import CachedEntry, HostedEntry, Manifest, Member
+from protocol.errors import Conflict, Invalid, NotFound
+from protocol.model import Content
+from protocol.names import Name
+from protocol.targets import Target
+from store import state
+from store.copying import Progress, copy, file_errors, for_each
+from store.scratch import Partial
+from store.store import Store
+
+_SOURCE = "bundle-source"
+REFRESHES = 16
+LISTED = 50
+_FOLDERS = ("pages", "metadata", "blobs")
+
+
+class Order(NamedTuple):
+    out: Path
+    key: Path
+    since: Path | None = None
+    indexes: Sequence[str] = ()
+    locks: Sequence[Path] = ()
+    targets: Sequence[Target] = ()
+    part_size: int | None = None
+
+
+class Exported(Struct):
+    bundle: Summary
+    parts: list[str]
+    manifest: str
+    warnings: list[str]
+
+
+class _Source(Struct):
+    id: str
+    sequence: int
+
+
+def _next_number(connection: Connection) -> _Source:
+    """From the clock, so that it still rises after this gateway is restored from a backup."""
+    source = state.get(connection, _SOURCE, _Source) or _Source(secrets.token_hex(32), 0)
+    source.sequence = max(source.sequence + 1, time.time_ns() // 1000)
+    state.put(connection, _SOURCE, source)
+    return source
+
+
+async def export(gateway: Gateway, order: Order, progress: Progress) -> Exported:
+    key, store = signing_key(order.key), gateway.store
+    earlier = earlier_manifest(order.since) if order.since else None
+    # One at a time, so that a later number is always a later snapshot.
+    async with store.db.exclusive("bundle export") as alone:
+        if not alone:
+            raise Conflict("Another export is running")
+        source = await store.db.write(_next_number)
+        base = bundles.decode_manifest(earlier) if earlier else None
+        if base and base.source != source.id:
+            raise Invalid(f"{order.since} was exported by another gateway")
+        survey = Survey(await _scope(gateway, order), base.changed + base.unchanged if base else [])
+        warnings = await _refresh(gateway, await store.db.read(survey.cached_projects))
+        with store.scratch.new() as spool:
+            await store.db.read(survey.take, spool)
+            manifest = _manifest(survey, source, earlier)
+            data = bundles.encode_manifest(manifest)
+            summary = summarise(data, manifest, key.public_key())
+            with closing(volumes.Writer(order.out, summary.size, order.part_size)) as writer:
+                packer = _Packer(store, survey, spool, writer)
+                packer.add(bundles.MANIFEST, data)
+                packer.add(bundles.SIGNATURE, key.sign(data))
+                await packer.add_all(manifest.members, summary.size, progress)
+    small = order.out.with_name(f"{order.out.name}.manifest")
+    with file_errors("write", small):
+        small.write_bytes(data)
+    return Exported(summary, list(map(str, writer.paths)), str(small), warnings)
+
+
+def _manifest(survey: Survey, source: _Source, earlier: bytes | None) -> Manifest:
+    changed = {entry.identity for entry in survey.changed}
+    return Manifest(
+        source=source.id,
+        sequence=source.sequence,
+        since=bundles.bundle_id(earlier) if earlier else None,
+        members=sorted(survey.members.values(), key=lambda m: (_FOLDERS.index(m.folder), m)),
+        changed=sorted(survey.changed, key=lambda entry: entry.identity),
+        unchanged=[entry for key, entry in survey.entries.items() if key not in changed],
+    )
+
+
+async def _scope(gateway: Gateway, order: Order) -> Scope:
+    settings = gateway.settings
+    named = [gateway.indexes[name].name for name in order.indexes]
+    files = None
+    if order.locks:
+        if len(named) > 1:
+            raise Invalid("A lock file is read through one index; give --index once")
+        named = [chosen_index(settings, named[0] if named else None)]
+        files = await _locked_files(gateway, named[0], order)
+    indexes = {layer for name in named or settings.index for layer in settings.tree(name)}
+    # A file that an overlay hides must not come back because only its layer was exported.
+    governing = {name for name in settings.index if indexes.intersection(settings.tree(name))}
+    sources = {name: index.source for name, index in gateway.indexes.cached.items()}
+    return Scope(indexes, files, sources, governing)
+
+
+async def _locked_files(gateway: Gateway, index: str, order: Order) -> set[Held]:
+    async with open_gateway(replace(gateway.settings, offline=True)) as offline:
+        report = await prefetch(offline, index, order.locks, list(order.targets), lambda *_: None)
+    if report.gaps:
+        raise NotFound(_listing("Nothing was exported; run wheelgate prefetch first", report.gaps))
+    return {file for target in report.targets for file in target.files}
+
+
+def _listing(heading: str, lines: list[str]) -> str:
+    more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+    return "\n  ".join([f"{heading}:", *lines[:LISTED], *more])
+
+
+async def _refresh(gateway: Gateway, projects: list[tuple[str, Name]]) -> list[str]:
+    """Nobody may have asked for a page since its file was yanked or removed."""
+    failures: dict[str, list[str]] = {}
+
+    async def refresh(each: tuple[str, Name]) -> None:
+        index = gateway.indexes.cached[each[0]]
+        try:
+            # Past a few failures the upstream is down, and each try would only cost time.
+            if not index.offline and len(failures.get(index.name, ())) < REFRESHES:
+                await index.refresh(each[1])
+        except WheelgateError as error:
+            failures.setdefault(index.name, []).append(str(error))
+
+    await for_each(projects, refresh, REFRESHES)
+    return [f"Some pages of {name} may be out of date: {why[0]}" for name, why in failures.items()]
+
+
+class _Packer:
+    def __init__(
+        self, store: Store, survey: Survey, spool: Partial, writer: volumes.Writer
+    ) -> None:
+        self._store = store
+        self._survey = survey
+        self._spool = spool
+        self._writer = writer
+        self._names = {
+            entry.sha256: f"{entry.filename} in {entry.index}"
+            for entry in survey.changed
+            if isinstance(entry, CachedEntry | HostedEntry)
+        }
+
+    def add(self, name: str, body: bytes) -> None:
+        for piece in (bundles.header(name, len(body)), body, bundles.padding(len(body))):
+            self._writer.write(piece)
+
+    async def add_all(self, members: list[Member], size: int, progress: Progress) -> None:
+        def write(chunk: bytes) -> None:
+            self._writer.write(chunk)
+            progress(self._writer.position, size)
+
+        contents = await self._open([member for member in members if member.folder == "blobs"])
+        for member in members:
+            if member.folder != "blobs":
+                offset = self._survey.offsets[member.sha256]
+                self.add(member.name, self._spool.read(offset, member.size))
+                continue
+            write(bundles.header(member.name, member.size))
+            if (await copy(contents[member.sha256], write))["sha256"] != member.sha256:
+                raise self._incomplete([f"{self._names[member.sha256]} fails its hash"])
+            write(bundles.padding(member.size))
+        write(bundles.END)
+        await asyncio.to_thread(self._writer.finish)
+
+    async def _open(self, members: list[Member]) -> dict[str, Content]:
+        """All of them first, so that every gap is named before gigabytes are written."""
+        contents, missing = {}, list(self._survey.missing)
+
+        async def find(member: Member) -> None:
+            if content := await self._store.blobs.open(member.sha256, member.size):
+                contents[member.sha256] = content
+            else:
+                missing.append(self._names[member.sha256])
+
+        await for_each(members, find, REFRESHES)
+        if missing:
+            raise self._incomplete(sorted(missing))
+        return contents
+
+    @staticmethod
+    def _incomplete(lines: list[str]) -> NotFound:
+        heading = (
+            "Nothing was exported, as these are missing or damaged (try wheelgate check --repair)"
+        )
+        return NotFound(_listing(heading, lines))

@@ -1,0 +1,129 @@
+"""Checking the database against the blobs, and its own derived values against their sources."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+from isal.igzip_lib import IsalError
+from msgspec import Struct, field
+from sqlalchemy import Connection, func, select
+
+from config.errors import WheelgateError
+from gateway.keeping import mending
+from gateway.wiring import Gateway
+from protocol.names import Name
+from store import cached_files, inventory, pages, references, schema, state
+from store.changes import EVERYTHING, announce
+from store.copying import Progress, for_each
+from store.dump import rows_of
+from store.hosted import HostedFile
+from upstream.refresher import digest_of
+
+READERS = 4
+
+
+class Report(Struct):
+    files: int = 0
+    pages: int = 0
+    unused: int = 0
+    """Blobs that no row refers to. A crash leaves them, and so does an upload under way."""
+    faults: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+
+
+class _Fault(NamedTuple):
+    text: str
+    mend: Callable[[], Awaitable[None]]
+
+
+async def check_store(gateway: Gateway, repair: bool, progress: Progress) -> Report:
+    store, report = gateway.store, Report()
+    report.pages, damaged = await store.db.read(_damaged_pages)
+    # In the order of mending: a file is found through its page, and metadata in its file.
+    faults = [
+        _Fault(
+            f"The page of {name or '/'} in {index} is damaged",
+            partial(mending.page, gateway, index, name),
+        )
+        for index, name in damaged
+    ]
+    faults += await _check_blobs(gateway, report, progress)
+    for row in await store.db.read(_without_metadata):
+        text = f"The metadata of {row.filename} in {row.index_name} is missing or damaged"
+        faults.append(_Fault(text, partial(mending.metadata, store, row)))
+    if await store.db.read(_miscount):
+        faults.append(
+            _Fault("The cache's total size is miscounted", partial(store.db.write, _recount))
+        )
+    for fault in faults:
+        try:
+            if repair:
+                await fault.mend()
+            (report.repaired if repair else report.faults).append(fault.text)
+        except WheelgateError as error:
+            report.faults.append(f"{fault.text}, and cannot be repaired: {error}")
+    stored = await asyncio.to_thread(lambda: list(store.blobs.every()))
+    unused = await store.db.read(references.unreferenced, stored)
+    report.unused = len(unused)
+    if repair:
+        await store.db.write(references.release, store.blobs, unused)
+    if report.repaired:
+        await store.db.write(announce, EVERYTHING)
+    return report
+
+
+async def _check_blobs(gateway: Gateway, report: Report, progress: Progress) -> list[_Fault]:
+    store, faults = gateway.store, []
+    blobs = (await store.db.read(inventory.take)).blobs
+
+    async def one(sha256: str) -> None:
+        users = blobs[sha256]
+        if await inventory.is_sound(store.blobs, sha256, users.size):
+            return
+        # It may have been evicted or purged since the snapshot, and even fetched again.
+        if await store.db.read(references.unreferenced, [sha256]):
+            return
+        if not await inventory.is_sound(store.blobs, sha256, users.size):
+            how = "damaged" if await asyncio.to_thread(store.blobs.has, sha256) else "missing"
+            mend = partial(mending.blob, gateway, sha256, users)
+            faults.append(_Fault(f"{users.label} is {how}", mend))
+
+    await for_each(blobs, one, READERS, progress)
+    report.files = len(blobs)
+    return sorted(faults, key=lambda fault: fault.text)
+
+
+def _damaged_pages(connection: Connection) -> tuple[int, list[tuple[str, Name]]]:
+    count, damaged = 0, []
+    for head in rows_of(connection, schema.page_heads):
+        count += 1
+        try:
+            loaded = pages.load(connection, head.index_name, head.project, head.source)
+        except (IsalError, TypeError):  # type: ignore[misc]
+            loaded = None
+        if loaded is None or digest_of(loaded[1]) != head.digest:
+            damaged.append((head.index_name, head.project))
+    return count, damaged
+
+
+def _without_metadata(connection: Connection) -> list[HostedFile]:
+    bodies = rows_of(connection, schema.hosted_metadata)
+    sound = {row.sha256 for row in bodies if hashlib.sha256(row.body).hexdigest() == row.sha256}
+    rows = map(HostedFile._make, rows_of(connection, schema.hosted_files))
+    return [
+        r for r in rows if r.metadata_sha256 and not r.purged and r.metadata_sha256 not in sound
+    ]
+
+
+def _held_bytes(connection: Connection) -> int:
+    return int(connection.scalar(select(func.sum(schema.cached_files.c.size))) or 0)
+
+
+def _miscount(connection: Connection) -> bool:
+    return _held_bytes(connection) != cached_files.total_size(connection)
+
+
+def _recount(connection: Connection) -> None:
+    state.put(connection, cached_files._TOTAL, _held_bytes(connection))

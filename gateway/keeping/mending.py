@@ -1,0 +1,111 @@
+"""Repairs. Each raises, with what to do instead, when it cannot be made."""
+
+import asyncio
+import hashlib
+from contextlib import aclosing
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from config.errors import WheelgateError
+from gateway.wiring import Gateway
+from protocol.archives import read_metadata
+from protocol.errors import Invalid, NotFound, Offline
+from protocol.model import File, Page, Query
+from protocol.names import Name
+from protocol.simple_parse import parse_page
+from store import cached_files, pages, references, schema
+from store.cached_files import CachedFile
+from store.content import as_path
+from store.hosted import HostedFile
+from store.inventory import Users
+from store.scratch import disk_errors
+from store.statements import upsert
+from store.store import Store
+from upstream.download import Download
+from upstream.files import METADATA
+from upstream.mirrors import Fetched, Mirrors
+
+_BY_HAND = "upload or import the same file again, or restore a backup"
+
+
+async def page(gateway: Gateway, index: str, project: Name) -> None:
+    cached = gateway.indexes.cached.get(index)
+    await gateway.store.db.write(pages.forget, index, project)
+    if cached and cached.offline:
+        raise Offline("it was dropped; import a bundle that was exported without --since")
+    if cached:
+        await cached.refresh(project)
+
+
+async def blob(gateway: Gateway, sha256: str, users: Users) -> None:
+    """Fetch it again from wherever it came. A mere cached copy that cannot be had is dropped."""
+    failure: WheelgateError = NotFound(_BY_HAND)
+    for row in users.rows:
+        try:
+            if file := await _listed(gateway, row):
+                await _download(gateway, row, file)
+                return
+        except WheelgateError as error:
+            failure = error
+
+    def drop(connection: Connection) -> None:
+        for row in users.rows:
+            held = cached_files.held(connection, row.index_name, row.project, row.filename)
+            cached_files.forget(connection, [now for now in held.values() if now.sha256 == sha256])
+        references.release(connection, gateway.store.blobs, [sha256])
+
+    # A wheel's metadata is made from the wheel when it is next asked for.
+    if users.is_precious and not all(row.filename.endswith(METADATA) for row in users.rows):
+        raise failure
+    await gateway.store.db.write(drop)
+
+
+async def _listed(gateway: Gateway, row: HostedFile | CachedFile) -> File | None:
+    name, indexes = row.index_name, gateway.indexes
+    if name not in indexes.clients or row.filename.endswith(METADATA):
+        return None
+    if indexes.clients[name].offline:
+        raise Offline(f"{name} is offline; import a bundle that holds the file")
+
+    async def parse(body: bytes, url: str) -> tuple[Page, int | None]:
+        parsed = await asyncio.to_thread(parse_page, body, url, row.project, name)
+        return parsed, parsed.serial
+
+    if name in indexes.cached:
+        found = (await indexes.cached[name].look_up(Query(row.project, row.filename))).page
+    else:
+        settings, client = gateway.settings.index[name], indexes.clients[name]
+        origin = Mirrors(name, settings, client, gateway.marks, gateway.tally)
+        outcome = await origin.fetch(row.project, parse, None, None)
+        found = outcome.value if isinstance(outcome, Fetched) else None
+    for file in found.files if found else ():
+        if file.filename == row.filename:
+            return file
+    raise NotFound(f"the upstream of {name} no longer lists it")
+
+
+async def _download(gateway: Gateway, row: HostedFile | CachedFile, file: File) -> None:
+    client, store = gateway.indexes.clients[row.index_name], gateway.store
+    download = Download(client, row.filename, file.url, {"sha256": row.sha256}, row.size)
+    with store.scratch.new() as written:
+        async with aclosing(download.chunks()) as chunks:
+            async for chunk in chunks:
+                await written.write(chunk)
+        await asyncio.to_thread(store.blobs.put, written.path, row.sha256)
+
+
+async def metadata(store: Store, row: HostedFile) -> None:
+    def extract(path: Path) -> bytes:
+        with disk_errors(), path.open("rb") as archive:
+            return read_metadata(archive, row.filename) or b""
+
+    content = await store.blobs.open(row.sha256, row.size)
+    if content is None:
+        raise NotFound("its file is missing too")
+    async with as_path(content, store.scratch) as path:
+        body = await asyncio.to_thread(extract, path)
+    if hashlib.sha256(body).hexdigest() != row.metadata_sha256:
+        raise Invalid("its file is damaged too")
+    mended = {"sha256": row.metadata_sha256, "body": body}
+    await store.db.write(upsert, schema.hosted_metadata, mended)
