@@ -1,6 +1,6 @@
 """Finding hosted and cached projects by name and summary."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, func, or_, select
@@ -25,15 +25,28 @@ class _Shelf(NamedTuple):
 
     def names(
         self, connection: Connection, test: ColumnElement[bool], limit: int, shortest: bool = False
-    ) -> Iterator[Name]:
+    ) -> list[Name]:
+        """For a test of the name alone, which the key can answer."""
         c = self.table.c
-        query = (
-            select(c.project)
-            .where(c.index_name == self.layer, named(self.table, self.globs), test)
-            .order_by(*([func.length(c.project)] if shortest else []), c.project)
-            .limit(limit + 1)
-        )
-        return (name for name in connection.scalars(query).all() if name != ROOT)
+        order = [func.length(c.project)] if shortest else []
+        return self._select(connection, (c.index_name == self.layer) & test, order, limit)
+
+    def scan(self, connection: Connection, test: ColumnElement[bool], limit: int) -> list[Name]:
+        # Appending nothing keeps the planner off the key: by it, rows are read in no order on
+        # disk, which takes ten times as long as reading the table through.
+        in_layer = self.table.c.index_name + "" == self.layer
+        return self._select(connection, test & in_layer, [], limit)
+
+    def _select(
+        self,
+        connection: Connection,
+        test: ColumnElement[bool],
+        order: Sequence[ColumnElement[int]],
+        limit: int,
+    ) -> list[Name]:
+        project = self.table.c.project
+        query = select(project).where(test, named(self.table, self.globs), project != ROOT)
+        return list(connection.scalars(query.order_by(*order, project).limit(limit)))
 
 
 def _holds(connection: Connection, column: ColumnElement[str], word: str) -> ColumnElement[bool]:
@@ -73,7 +86,7 @@ def find(
             if len(words) > 1:
                 in_name = (_holds(connection, c.project, fold(word)) for word in words)
                 tests = list(map(or_, tests, in_name))
-            names = shelf.names(connection, and_(*tests), stop)
+            names = shelf.scan(connection, and_(*tests), stop)
             found += ((shelf, name) for name in names if name not in known)
     return _summarised(connection, found[start:stop])
 

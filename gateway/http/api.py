@@ -86,11 +86,11 @@ class ApiRoutes:
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/-/api/search", At.ROOT, self.search),
+            Route("GET", "/-/api/search", At.ROOT, self.search, "listing"),
             Route("GET", "/-/api/activity", At.ROOT, self.activity),
             Route("GET", "/-/api/status", At.ROOT, self.status),
             Route("GET", "/-/api/openapi[.]json", At.ROOT, self.openapi),
-            Route("GET", PROJECT + "/explain", At.ROOT, self.explain),
+            Route("GET", PROJECT + "/explain", At.ROOT, self.explain, "listing"),
             Route(
                 "POST", PROJECT + "/(?P<verb>yank|unyank|delete|hide|restore)", At.ROOT, self.change
             ),

@@ -1,5 +1,7 @@
 """The pages that only read: home, an index, search, activity and operations."""
 
+from functools import partial
+
 from aiohttp import web
 
 from gateway.http.forwarding import Forwarding
@@ -51,7 +53,6 @@ class Pages:
         gateway, settings = self._gateway, self._gateway.settings
         layers = {layer for name in indexes for layer in settings.tree(name)}
         counts = await gateway.store.db.read(overview.project_counts, visit.sight.scope(layers))
-        address = address_of(gateway, self._forwarding, visit.call, indexes[0]) if indexes else None
         beneath = {layer for name in indexes for layer in settings.tree(name)[1:]}
         return {
             "tops": [name for name in indexes if name not in beneath],
@@ -59,6 +60,17 @@ class Pages:
             "default_index": settings.default_index,
             "guarded": set(filter(gateway.access.is_guarded, layers)),
             "counts": counts,
-            "address": address,
-            "snippets": snippets(address) if address else [],
+            **(self._setup(visit, indexes[0]) if indexes else {"address": None}),
+        }
+
+    def _setup(self, visit: Visit, index: str) -> dict[str, object]:
+        address = partial(address_of, self._gateway, self._forwarding, visit.call)
+        with_serials = (
+            address(name)
+            for name in self._gateway.settings.tree(index)
+            if name in visit.sight.indexes and self._gateway.indexes[name].domain
+        )
+        return {
+            "address": address(index),
+            "snippets": snippets(address(index), next(with_serials, None)),
         }

@@ -28,7 +28,7 @@ from overlay.lifecycle import RESTORABLE_FOR, Selection, Verb
 from protocol.cpu import compute
 from protocol.errors import Invalid, Unavailable
 from protocol.model import File, Lookup
-from protocol.names import Name
+from protocol.names import Name, parse_version
 from protocol.simple_render import file_url
 from store import overview
 
@@ -66,7 +66,7 @@ class ProjectPage:
         files = sliced(release.files, number_in(call, "files") or 1, FILES_PER_PAGE)
         shown = (view.offered[file.filename] for file in files.items if not file.left_out)
         address = address_of(self._gateway, self._forwarding, call, index)
-        pin = f"{project}=={release.version}" if release.version else project
+        pin = f"{project}=={release.version}" if parse_version(release.version) else project
         return await visit.page(
             "project",
             200 if found.page or why.files or why.blocked else 404,
@@ -80,6 +80,7 @@ class ProjectPage:
             install=install_command(address, pin) if view.offered else "",
             neighbours=next(iter(visit.sight.ways_to(index, project)), index),
             controls=self._controls(caller, index, project, release, writable),
+            restorable_for=RESTORABLE_FOR,
             may_refresh=bool(found.asked) and caller.may(Action.WRITE, index, project),
             **await self._described(project, list(view.offered.values())),
         )

@@ -7,7 +7,7 @@ from aiohttp import web
 from gateway.access import Authenticator
 from gateway.http.api import ApiRoutes
 from gateway.http.forwarding import Forwarding
-from gateway.http.routing import At, Call, Route, redirect
+from gateway.http.routing import At, Call, Kind, Route, redirect
 from gateway.releases import Releases
 from gateway.usage import Usage
 from gateway.web.account import AccountPages
@@ -33,17 +33,19 @@ def web_routes(
     pages, account = Pages(gateway, forwarding, reports), AccountPages(gateway, sessions, visits)
     project = ProjectPage(gateway, forwarding, releases)
 
-    def page(method: str, pattern: str, view: View, needs_session: bool = True) -> Route:
-        return Route(method, pattern, At.ROOT, visits.handler(view, needs_session))
+    def page(
+        method: str, pattern: str, view: View, kind: Kind = "other", needs_session: bool = True
+    ) -> Route:
+        return Route(method, pattern, At.ROOT, visits.handler(view, needs_session), kind)
 
     prefix = gateway.settings.path_prefix.rstrip("/")
     return [
         page("GET", "/", pages.home),
-        page("GET", "/-/search", pages.search),
+        page("GET", "/-/search", pages.search, "listing"),
         page("GET", "/-/activity", pages.activity),
         page("GET", "/-/operations", pages.operations),
-        page("GET", "/-/indexes/{index}", pages.index),
-        page("GET", PROJECT, project.show),
+        page("GET", "/-/indexes/{index}", pages.index, "listing"),
+        page("GET", PROJECT, project.show, "listing"),
         page("POST", f"{PROJECT}/(?P<verb>{VERBS})", project.change),
         page("GET", "/-/sign-in", account.sign_in_form),
         page("POST", "/-/sign-in", account.sign_in, needs_session=False),

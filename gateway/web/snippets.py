@@ -40,15 +40,17 @@ class Address(NamedTuple):
 def install_command(address: Address, requirement: str) -> str:
     host = address.untrusted_host
     trust = f" --trusted-host {shlex.quote(host)}" if host else ""
-    return f"pip install --index-url {address.for_shell()}{trust} {shlex.quote(requirement)}"
+    return f"pip install {shlex.quote(requirement)} --index-url {address.for_shell()}{trust}"
 
 
-def snippets(address: Address) -> list[Snippet]:
-    return [each(address) for each in (_pip, _uv, _poetry, _twine, _bandersnatch)]
+def snippets(address: Address, mirrored: Address | None) -> list[Snippet]:
+    """`mirrored` is the index, or else its first layer, that has the serials a mirror needs."""
+    installers = (each(address) for each in (_pip, _uv, _poetry, _twine))
+    return [*installers, _bandersnatch(address.index_name, mirrored)]
 
 
 def _pip(address: Address) -> Snippet:
-    lines = [f"pip config set global.index-url {address.for_shell()}"]
+    lines = [f"pip config set global.index-url \\\n  {address.for_shell()}"]
     if host := address.untrusted_host:
         lines.append(f"pip config set global.trusted-host {shlex.quote(host)}")
     return Snippet("pip", "Run once.", "\n".join(lines))
@@ -67,7 +69,7 @@ def _uv(address: Address) -> Snippet:
 
 def _poetry(address: Address) -> Snippet:
     name, url = address.index_name, shlex.quote(f"{address.url}/simple/")
-    lines = [f"poetry source add --priority=primary {name} {url}"]
+    lines = [f"poetry source add --priority=primary {name} \\\n  {url}"]
     if address.needs_token:
         lines.append(f'poetry config http-basic.{name} __token__ "$TOKEN"')
     return Snippet("Poetry", "Run in your project.", "\n".join(lines))
@@ -77,18 +79,25 @@ def _twine(address: Address) -> Snippet:
     if not address.takes_uploads:
         return Snippet("twine", f"{address.index_name} takes no uploads.", "")
     text = (
-        'TWINE_USERNAME=__token__ TWINE_PASSWORD="$TOKEN" \\\n'
-        f"  twine upload --repository-url {shlex.quote(f'{address.url}/')} dist/*"
+        'TWINE_USERNAME=__token__ TWINE_PASSWORD="$TOKEN" twine upload \\\n'
+        f"  --repository-url {shlex.quote(f'{address.url}/')} dist/*"
     )
     return Snippet("twine", "Run with a token that has a write grant.", text)
 
 
-def _bandersnatch(address: Address) -> Snippet:
-    url, where = address.url, "Set in bandersnatch.conf."
+def _bandersnatch(index: str, address: Address | None) -> Snippet:
+    unfit = f"{index} cannot be mirrored whole, since its layers count serials separately."
+    if address is None:
+        return Snippet("bandersnatch", unfit, "")
+    base, where = address.base, "Set in bandersnatch.conf."
+    if address.index_name != index:
+        where = f"{unfit} This mirrors {address.index_name}. {where}"
     if address.needs_token:
-        url = url.replace("://", "://__token__:TOKEN@", 1)
+        base = base.replace("://", "://__token__:TOKEN@", 1)
         where += " Put your token in place of TOKEN."
-    lines = ["[mirror]", "directory = /srv/mirror", f"master = {url}"]
-    if url.startswith("http://"):
+    lines = ["[mirror]", "directory = /srv/mirror", f"master = {base}/{address.index_name}"]
+    if address.needs_token:  # It sends the master's credentials for pages, but not for files.
+        lines.append(f"download-mirror = {base}")
+    if base.startswith("http://"):
         lines.append("allow-non-https = true")
     return Snippet("bandersnatch", where, "\n".join(lines))

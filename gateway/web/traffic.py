@@ -27,7 +27,7 @@ PERIODS = {"24h": Period(HOUR, 24), "7d": Period(6 * HOUR, 28), "30d": Period(24
 class Traffic(Struct):
     start: str
     requests: int
-    """From package clients. These pages and health checks are not counted."""
+    """For listings, files and uploads. Health checks and the like are not counted."""
     errors: int
     hit_rate: float | None
     """The share of pages and files that were answered with no fetch."""
