@@ -77,9 +77,10 @@ async def test_an_outage_is_not_a_missing_project(gate, upstream):
 
 async def test_a_wide_project_is_paged(gate, upstream):
     upstream.add(*(wheel("lib", f"1.{n}") for n in range(40)))
-    upstream.add(*(wheel("lib", "2.0", tag=f"py3-none-os{n}") for n in range(130)))
+    upstream.add(*(wheel("lib", "2.0", tag=f"py3-none-os{n}", description="A") for n in range(130)))
     visitor = Visitor(gate)
-    first = await visitor.get(project("lib", "pypi"))
+    brief = await visitor.get(project("lib", "pypi"))
+    first = await visitor.get(brief.link("Show the other 125"))
     second = await visitor.get(first.link("Next"))
     rows = [page.texts("#files tbody th") for page in (first, second)]
     assert (len(rows[0]), len({*rows[0], *rows[1]})) == (100, 130)
