@@ -5,7 +5,7 @@ project page at all raises UpstreamError.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -45,7 +45,8 @@ class _Entry(Struct, rename="kebab", gc=False):
 
 
 class _Document(Struct, rename="kebab"):
-    files: list[_Entry]
+    files: list[msgspec.Raw]
+    """Decoded one by one, so that only one is in memory beside the files made of them."""
     meta: dict[str, Any] | None = None
     name: Any = None
     versions: Any = None
@@ -58,6 +59,7 @@ class _Listed(Struct, gc=False):
 
 
 _decode_document = msgspec.json.Decoder(_Document).decode
+_decode_entry = msgspec.json.Decoder(_Entry).decode
 _decode_listed = msgspec.json.Decoder(_Listed).decode
 
 
@@ -66,8 +68,10 @@ def parse_page(body: bytes, url: str, project: Name, layer: str) -> Page:
     try:
         if start := _JSON_START.match(body):
             document = _decode_document(memoryview(body)[start.end() :])
+            entries: Iterable[_Entry] = map(_decode_entry, paced(document.files))
         else:
-            document, url = _read_html(body, url)
+            document, entries, url = _read_html(body, url)
+        files = _files(entries, url, layer)
     except (ValueError, RecursionError) as error:
         raise UpstreamError(f"the page for {project} cannot be read: {error}") from error
     meta = document.meta or {}
@@ -81,7 +85,7 @@ def parse_page(body: bytes, url: str, project: Name, layer: str) -> Page:
     listed = isinstance(versions, list) and all(isinstance(item, str) for item in versions)
     return Page(
         name=project,
-        files=_files(document.files, url, layer),
+        files=files,
         versions=versions if listed else None,
         status=_text(status.get("status")),
         status_reason=_text(status.get("reason")),
@@ -93,12 +97,12 @@ def _text(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def _files(entries: list[_Entry], base: str, layer: str) -> list[File]:
+def _files(entries: Iterable[_Entry], base: str, layer: str) -> list[File]:
     files: dict[str, File] = {}
     folders: dict[str, str] = {}
     # Most files of a page share a few of these; one copy of each is kept.
     pythons: dict[str, str] = {}
-    for entry in paced(entries):
+    for entry in entries:
         filename, url, size, when = entry.filename, entry.url, entry.size, entry.upload_time
         if type(filename) is not str or type(url) is not str or not 0 < len(filename) < 256:
             continue
@@ -170,7 +174,7 @@ def _hashes(given: object) -> dict[str, str]:
     }
 
 
-def _read_html(body: bytes, url: str) -> tuple[_Document, str]:
+def _read_html(body: bytes, url: str) -> tuple[_Document, Iterable[_Entry], str]:
     from selectolax.lexbor import LexborHTMLParser
 
     tree = LexborHTMLParser(body.decode("utf-8-sig", "replace"))
@@ -184,7 +188,7 @@ def _read_html(body: bytes, url: str) -> tuple[_Document, str]:
     metas = {m.attributes["name"]: m.attributes.get("content") for m in tree.css("meta[name]")}
     serial = _SERIAL_COMMENT.search(body)
     document = _Document(
-        files=entries,
+        files=[],
         meta={
             "api-version": metas.get("pypi:repository-version") or "1.0",
             "_last-serial": serial and serial[1].decode(),
@@ -194,7 +198,7 @@ def _read_html(body: bytes, url: str) -> tuple[_Document, str]:
             "reason": metas.get("pypi:project-status-reason"),
         },
     )
-    return document, url
+    return document, paced(entries), url
 
 
 def _read_link(attributes: dict[str, str | None]) -> _Entry | None:

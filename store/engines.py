@@ -51,6 +51,8 @@ class Sqlite:
     @staticmethod
     def _configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA journal_size_limit = 67108864")
+        # Each connection has its own, and the kernel caches the file for all of them.
+        connection.execute("PRAGMA cache_size = -512")
 
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[Connection]:

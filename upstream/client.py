@@ -16,7 +16,7 @@ from config import VERSION
 from config.errors import ConfigError
 from config.settings import IndexSettings
 from config.units import Size
-from protocol.errors import UpstreamError
+from upstream.bodies import read_body
 from upstream.credentials import Credentials, basic_from, origin
 from upstream.guard import (
     PublicResolver,
@@ -104,7 +104,6 @@ class Client:
         headers: Mapping[str, str],
         *,
         data: bytes | None = None,
-        decompress: bool = True,
         follow: Callable[[URL], bool] = lambda _: True,
     ) -> AsyncIterator[ClientResponse]:
         """GET, or POST `data`. A redirect that `follow` declines is itself the answer."""
@@ -114,7 +113,7 @@ class Client:
             target = exact_url(url)
         for _ in range(MAX_REDIRECTS + 1):
             with network_errors(target.raw_host):
-                async with await self._send(target, headers, data, decompress) as response:
+                async with await self._send(target, headers, data) as response:
                     location = response.status in _REDIRECTS and response.headers.get("Location")
                     if not location or not follow(target := target.join(exact_url(location))):
                         yield response
@@ -133,7 +132,7 @@ class Client:
         return await retry(once)
 
     async def _send(
-        self, url: URL, headers: Mapping[str, str], data: bytes | None, decompress: bool
+        self, url: URL, headers: Mapping[str, str], data: bytes | None
     ) -> ClientResponse:
         if url.scheme not in ("http", "https") or not url.raw_host:
             raise Refused("the upstream pointed at a URL that is not http or https")
@@ -156,7 +155,6 @@ class Client:
             headers=sent,
             data=data,
             allow_redirects=False,
-            auto_decompress=decompress,
             proxy=proxy and proxy.with_user(None),
             proxy_headers=proxy_headers or None,
             ssl=(self._own_tls if self.is_own(url) else self._tls) if secure else True,
@@ -186,7 +184,9 @@ class Client:
                 # Pages must not queue behind long downloads, so those are limited by their caller.
                 connector=aiohttp.TCPConnector(resolver=resolver, limit=0, keepalive_timeout=60),
                 timeout=aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=timeout),
-                headers={"User-Agent": USER_AGENT},
+                headers={"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"},
+                # Some servers label an sdist as gzip-encoded; inflating it would break its hash.
+                auto_decompress=False,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 read_bufsize=256 * 1024,
             )
@@ -222,14 +222,3 @@ class Client:
     async def close(self) -> None:
         for session in self._sessions.values():
             await session.close()
-
-
-async def read_body(response: ClientResponse, limit: Size) -> bytes:
-    """The whole body, refused as soon as it inflates past `limit`."""
-    chunks, size = [], 0
-    async for chunk in response.content.iter_any():
-        size += len(chunk)
-        if size > limit:
-            raise UpstreamError(f"{response.url.raw_host} sent more than {limit}")
-        chunks.append(chunk)
-    return b"".join(chunks)

@@ -72,7 +72,7 @@ class Download:
     async def read_range(self, start: int, stop: int) -> bytes | None:
         """A part, unchecked, or None if the upstream does not serve parts."""
         headers = {"Accept-Encoding": "identity", "Range": f"bytes={start}-{stop - 1}"}
-        async with self._client.request(self._url, headers, decompress=False) as response:
+        async with self._client.request(self._url, headers) as response:
             if response.headers.get("Content-Range") != f"bytes {start}-{stop - 1}/{self.size}":
                 return None
             try:
@@ -91,7 +91,7 @@ class Download:
                     f"{self.filename} broke off, and nothing can check a resumption"
                 )
             headers["Range"] = f"bytes={start}-"
-        request = self._client.request(self._url, headers, decompress=False)
+        request = self._client.request(self._url, headers)
         response = await stack.enter_async_context(request)
         if response.status in (404, 410, 403):
             raise Missing(f"{response.url.raw_host} answered {response.status} for {self.filename}")

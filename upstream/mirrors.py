@@ -18,7 +18,8 @@ from protocol.serials import is_stale, parse_serial
 from protocol.simple_parse import is_page_of
 from protocol.simple_render import HTML, JSON, LEGACY_HTML
 from protocol.tally import Tally, count_latency
-from upstream.client import Client, public_form, read_body
+from upstream.bodies import read_body
+from upstream.client import Client, public_form
 from upstream.marks import Marks
 from upstream.retrying import ATTEMPTS, Transient, retry, status_error
 
@@ -28,7 +29,7 @@ T = TypeVar("T")
 MAX_PAGE = Size(256 * MIB)
 DOWN_FOR = 10.0
 SERIAL_HEADER = "X-PyPI-Last-Serial"
-_ASK = {"Accept": f"{JSON}, {HTML};q=0.2, {LEGACY_HTML};q=0.01", "Accept-Encoding": "gzip"}
+_ASK = {"Accept": f"{JSON}, {HTML};q=0.2, {LEGACY_HTML};q=0.01"}
 
 Parser = Callable[[bytes, str], Awaitable[tuple[T, int | None]]]
 """From a body and its URL to what it holds and the serial inside it."""

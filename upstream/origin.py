@@ -12,7 +12,8 @@ from protocol.cpu import compute
 from protocol.errors import UpstreamError
 from protocol.names import VALID_NAME, Name, normalise
 from store.followed import Signatures
-from upstream.client import Client, read_body
+from upstream.bodies import read_body
+from upstream.client import Client
 from upstream.mirrors import MAX_PAGE, Mirrors
 from upstream.retrying import retry, status_error
 
@@ -68,7 +69,7 @@ class Origin:
         return await compute(len(body) / 100, partial(_result, body, expected, method))
 
     async def _post(self, call: bytes) -> bytes:
-        headers = {"Content-Type": "text/xml", "Accept-Encoding": "gzip"}
+        headers = {"Content-Type": "text/xml"}
         async with self.client.request(f"{self._base}pypi", headers, data=call) as response:
             if response.status in (404, 405, 410, 501):
                 raise NoChangelog(f"The origin has no changelog at {self._base}pypi")

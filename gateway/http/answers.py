@@ -88,7 +88,7 @@ def encode(pieces: Iterable[bytes], gzip: bool) -> bytes:
     """Compressed piece by piece, so that the uncompressed whole is never held."""
     if not gzip:
         return b"".join(list(pieces))
-    compressor = isal_zlib.compressobj(2, isal_zlib.DEFLATED, _GZIP)
+    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, _GZIP)
     return b"".join([*map(compressor.compress, pieces), compressor.flush()])
 
 
