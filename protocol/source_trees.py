@@ -97,6 +97,7 @@ def parse_pyproject(text: str) -> Pyproject:
 
 class Sdist(Struct):
     requires: list[str]
+    requires_python: str | None
     build_requires: list[str]
     requires_are_known: bool
     build_is_known: bool
@@ -120,7 +121,7 @@ def read_sdist(archive: IO[bytes], filename: str) -> Sdist:
     if (project := pyproject.project) and "dependencies" not in project.dynamic:
         requires, is_known = requires or project.dependencies, True
     build = [*pyproject.build_requirements(), *_setup_requires(texts.get("setup.cfg", ""))]
-    return Sdist(requires, build, is_known, "setup.py" not in texts)
+    return Sdist(requires, fields.get("requires_python"), build, is_known, "setup.py" not in texts)
 
 
 def _files(archive: IO[bytes], filename: str) -> Iterator[tuple[str, bytes]]:

@@ -25,6 +25,8 @@ from store.store import Store
 
 REMEMBERED = 1000
 PUTS = 8
+STAGING = "bundle"
+_TURN = "bundle import"
 
 
 class Imported(Struct):
@@ -77,7 +79,7 @@ def _match_indexes(settings: Settings, entries: list[Entry]) -> None:
 @contextmanager
 def _staging(store: Store) -> Iterator[Path]:
     """A folder, since a file of the scratch area costs a descriptor. Imports take turns with it."""
-    folder = store.scratch.folder / "bundle"
+    folder = store.scratch.folder / STAGING
     shutil.rmtree(folder, ignore_errors=True)
     with disk_errors():
         folder.mkdir()
@@ -87,12 +89,19 @@ def _staging(store: Store) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+async def discard_staged(store: Store) -> None:
+    """Remove what a killed import left, unless one is running."""
+    async with store.db.exclusive(_TURN) as alone:
+        if alone:
+            await asyncio.to_thread(shutil.rmtree, store.scratch.folder / STAGING, True)
+
+
 async def import_bundle(
     gateway: Gateway, path: Path, trust: Sequence[Path], progress: Progress
 ) -> Imported:
     store = gateway.store
     with open_bundle(path, trust) as bundle:
-        async with store.db.exclusive("bundle import") as alone:
+        async with store.db.exclusive(_TURN) as alone:
             if not alone:
                 raise Conflict("Another import is running")
             entries = _due(await store.db.read(_history, bundle.manifest), bundle)

@@ -109,8 +109,10 @@ class Resolver:
         try:
             choices = await self.choices(project, target)
             if version:
-                requires = await self._shelf.requires(project, choices[version][0][0])
-                return web.Response(text=_metadata(project, version, requires))
+                requires, python = await self._shelf.requires(project, choices[version][0][0])
+                # uv knows only the oldest patch release, so it hears just of what rules out all.
+                python = None if target.runs(python) else python
+                return web.Response(text=_metadata(project, version, requires, python))
             await self._note_exclusions(project)
             return web.json_response(_page(project, choices), content_type=JSON)
         except WheelgateError as error:
@@ -135,8 +137,9 @@ def _page(project: Name, choices: dict[str, list[list[File]]]) -> dict[str, obje
     return {"meta": {"api-version": "1.0"}, "name": project, "files": files}
 
 
-def _metadata(project: Name, version: str, requires: list[str]) -> str:
+def _metadata(project: Name, version: str, requires: list[str], python: str | None) -> str:
     lines = [f"Requires-Dist: {' '.join(each.split())}" for each in requires]
+    lines += [f"Requires-Python: {' '.join(python.split())}"] if python else []
     return "\n".join(
         ["Metadata-Version: 2.1", f"Name: {project}", f"Version: {version}", *lines, ""]
     )

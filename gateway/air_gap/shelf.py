@@ -94,14 +94,18 @@ class Shelf:
 
         await self.once(("keep", file.layer, project, file.filename), work)
 
-    async def requires(self, project: Name, file: File) -> list[str]:
-        async def work() -> list[str]:
+    async def requires(self, project: Name, file: File) -> tuple[list[str], str | None]:
+        """Its Requires-Dist and its Requires-Python."""
+
+        async def work() -> tuple[list[str], str | None]:
             if not file.filename.endswith(".whl"):
-                return (await self.sdist(project, file)).requires
+                sdist = await self.sdist(project, file)
+                return sdist.requires, sdist.requires_python
             if file.metadata is None:
                 await self._content(project, file)
             metadata = await self._indexes.sources[file.layer].metadata(project, file)
-            return parse_fields(metadata).get("requires_dist", [])
+            fields = parse_fields(metadata)
+            return fields.get("requires_dist", []), fields.get("requires_python")
 
         return await self.once(("requires", file.layer, project, file.filename), work)
 

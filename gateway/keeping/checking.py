@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from sqlalchemy import Connection, func, select
 
 from config.errors import WheelgateError
+from gateway.air_gap.importing import discard_staged
 from gateway.keeping import mending
 from gateway.wiring import Gateway
 from protocol.names import Name
@@ -69,6 +70,7 @@ async def check_store(gateway: Gateway, repair: bool, progress: Progress) -> Rep
     report.unused = len(unused)
     if repair:
         await store.db.write(references.release, store.blobs, unused)
+        await discard_staged(store)
     if report.repaired:
         await store.db.write(announce, EVERYTHING)
     return report

@@ -183,3 +183,12 @@ async def test_pins_outlast_eviction_until_they_are_lifted(serve, upstream):
     assert not blob_of(gate, kept).exists()
     result = await fetch(gate, "a\nb\nkept", code=1)
     assert "max_cache_size" in only(result, "missing")[0]
+
+
+async def test_requires_python_holds_whether_the_page_or_the_file_says_it(gate, upstream):
+    fitting = wheel("pkg", "1.0", fields="Requires-Python: >=3.9.2")
+    upstream.add(fitting, requires_python=">=3.9.2")
+    upstream.add(wheel("pkg", "2.0", fields="Requires-Python: >=3.10"))
+    upstream.add(wheel("pkg", "3.0"), requires_python=">=3.10")
+    upstream.add(wheel("pkg", "4.0"), yanked=True)
+    assert only(await fetch(gate, "pkg", "--python", "3.9"), "files") == names(fitting)

@@ -99,3 +99,25 @@ async def test_a_damaged_backup_restores_nothing_unless_told(stocked, empty, tmp
 async def test_a_directory_with_other_things_is_left_alone(gate):
     assert "neither empty" in (await wheelgate(gate, "backup", "create", ".", code=1)).err
     assert "not a backup" in (await wheelgate(gate, "backup", "restore", ".", code=1)).err
+
+
+@pytest.mark.services
+async def test_moving_to_postgresql_and_s3_and_back(stocked, empty, postgres, s3, tmp_path):
+    top = f'database = "{postgres.new_database()}"\n{s3.settings()}'
+    cluster = Gateway(tmp_path / "cluster", top + stocked.file.read_text())
+    cluster.admin = stocked.admin
+    await wheelgate(stocked, "backup", "create", tmp_path / "b")
+    await wheelgate(cluster, "backup", "restore", tmp_path / "b")
+    await cluster.start()
+    try:
+        await cluster.publish(wheel("private", "2.0"))
+        assert (await cluster.get(PUBLIC.path("main"))).body == PUBLIC.data
+        await wheelgate(cluster, "check")
+        await wheelgate(cluster, "backup", "create", tmp_path / "c")
+        await wheelgate(cluster, "key", "create", "k")
+        await wheelgate(cluster, "bundle", "export", "1.tar", "--key", "k.key")
+        await wheelgate(cluster, "bundle", "import", "1.tar", "--trust", "k.pub")
+    finally:
+        await cluster.stop()
+    await wheelgate(empty, "backup", "restore", tmp_path / "c")
+    assert await empty.versions("private") == ["1.0", "2.0"]
