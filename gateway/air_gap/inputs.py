@@ -110,6 +110,8 @@ def _from_requirements(first: Path) -> list[Wants]:
             base = Path() if Path(folder.path, "pyproject.toml").is_file() else path.parent
             _merge(whole, _dependencies(base / folder.path), constrains)
             builds.append(_building(base, folder))
+    if not (whole.requirements or whole.unreachable or builds):
+        whole.notes.append("it lists no requirements")
     return [whole, *builds]
 
 

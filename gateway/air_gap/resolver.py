@@ -113,7 +113,7 @@ class Resolver:
                 # uv knows only the oldest patch release, so it hears just of what rules out all.
                 python = None if target.runs(python) else python
                 return web.Response(text=_metadata(project, version, requires, python))
-            await self._note_exclusions(project)
+            await self._note_exclusions(project, bool(choices))
             return web.json_response(_page(project, choices), content_type=JSON)
         except WheelgateError as error:
             # Only a definite answer may steer the resolution. uv stops at a 400, with no retry.
@@ -121,11 +121,12 @@ class Resolver:
             (self._reasons if is_definite else self._failures)[project] = str(error)
             return web.Response(status=404 if is_definite else 400)
 
-    async def _note_exclusions(self, project: Name) -> None:
+    async def _note_exclusions(self, project: Name, has_choices: bool) -> None:
         rules = {each.rule for each in (await self._shelf.look_up(project)).excluded}
-        if rules:
-            listed = ", ".join(sorted("not held" if r == NOT_HELD else r for r in rules)[:3])
-            self._reasons[project] = f"files of {project} are left out: {listed}"
+        if blocks := sorted(rules - {NOT_HELD})[:3]:
+            self._reasons[project] = f"files of {project} are blocked: {', '.join(blocks)}"
+        elif not has_choices:
+            self._reasons[project] = f"no file of {project} {'that is held ' if rules else ''}fits"
 
 
 def _page(project: Name, choices: dict[str, list[list[File]]]) -> dict[str, object]:

@@ -50,6 +50,7 @@ class _DevpiEvent(Struct):
 class _DevpiEntry(Struct):
     last_modified: str | None = None
     hash_spec: str | None = None
+    hashes: dict[str, str] = {}
 
 
 class _DevpiFile(Struct):
@@ -64,7 +65,7 @@ class _DevpiFile(Struct):
             moments.append(parsedate_to_datetime(entry.last_modified))
         name, _, digest = (entry.hash_spec or "").partition("=")
         time = iso(moments[0].timestamp()) if moments else None
-        return Facts(time, sha256=digest if name == "sha256" else None)
+        return Facts(time, sha256=digest if name == "sha256" else entry.hashes.get("sha256"))
 
 
 class _DevpiIndex(Struct):
@@ -90,9 +91,9 @@ class _Record(Struct):
             yanked = old.yanked_reason or "" if old.yanked else None
             time = tidy_time(old.upload_time_iso_8601 or old.upload_time or "")
             yield old.filename, Facts(time, yanked, old.digests.get("sha256"), old.requires_python)
-        for index, held in self.indexes.items():
+        for held in self.indexes.values():
             for each in held.files:
-                yield f"{index}/{each.relpath}", each.facts()
+                yield each.relpath, each.facts()
 
 
 def is_record(path: Path) -> bool:

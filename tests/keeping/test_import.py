@@ -61,7 +61,7 @@ async def test_a_devpi_export_gives_times(gate, tmp_path):
     export, dist = tmp_path / "export", wheel("pkg")
     dist.save(export / "me" / "dev" / "pkg" / "1.0")
     log = [{"what": "upload", "when": [2018, 1, 2, 3, 4, 5]}]
-    files = [{"relpath": f"pkg/1.0/{dist.filename}", "log": log}]
+    files = [{"relpath": f"me/dev/pkg/1.0/{dist.filename}", "log": log}]
     (export / "dataindex.json").write_text(json.dumps({"indexes": {"me/dev": {"files": files}}}))
     await wheelgate(gate, "import", "local", export)
     assert (await gate.files("pkg"))[dist.filename]["upload-time"] == "2018-01-02T03:04:05.000000Z"
