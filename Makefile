@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: serve test lint bench
+.PHONY: serve test lint bench soak
 
 serve: $(VENV)/.serve
 	$(BIN)/wheelgate serve $(ARGS)
@@ -19,6 +19,9 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(VENV)/.test
+	unshare --map-root-user --mount $(BIN)/python -m tests.stress.soak
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -9,6 +9,7 @@ from protocol.model import Exclusion, File, Lookup, Query
 from protocol.names import Name, version_of
 from protocol.times import iso
 from store import cached_files
+from store.cached_files import CachedFile, is_held
 
 
 class LayerVerdict(Struct):
@@ -49,11 +50,10 @@ async def explain(
     gateway.access.require_read(caller, indexes[index].name, project)
     found = await indexes[index].look_up(Query(project))
     layers, left_out = [], list(found.excluded)
-    held: set[tuple[str, str]] = set()
+    held: dict[str, dict[str, CachedFile]] = {}
     for name in settings.layers_of_kind(index, "hosted", "follower", "cached"):
         if name in indexes.cached:
-            rows = await gateway.store.db.read(cached_files.held, name, project)
-            held.update((name, filename) for filename in rows)
+            held[name] = await gateway.store.db.read(cached_files.held, name, project)
         if name in found.layers:
             note = "has the project" if len(found.layers) > 1 else "owns the name"
         else:
@@ -70,7 +70,7 @@ async def explain(
             file.size,
             file.upload_time,
             file.yanked,
-            held=not file.url or (file.layer, file.filename) in held,
+            held=not file.url or is_held(file, held[file.layer].get(file.filename)),
             left_out=rule,
             until=iso(until) if until else None,
         )

@@ -39,7 +39,9 @@ class Overlay:
         # One at a time: a later layer must not hear of a name that an earlier one owns.
         for layer in self._layers:
             answers.append(await layer.look_up(query))
-            if answers[-1].page and query.project not in self._merge:
+            if answers[-1].page and (
+                query.project not in self._merge or _settles(query, answers[-1])
+            ):
                 break
         owners = [answer for answer in answers if answer.page]
         lease = tuple(stamp for answer in answers for stamp in answer.lease)
@@ -75,6 +77,11 @@ class Overlay:
 
         serial = compose(self.domain, (listed.serial for listed in lists))
         return ProjectList(entries, serial, tuple(s for listed in lists for s in listed.lease))
+
+
+def _settles(query: Query, answer: Lookup) -> bool:
+    """The earlier layer wins a filename, so an outage further down cannot matter to it."""
+    return bool(query.filename and (answer.excluded or (answer.page and answer.page.files)))
 
 
 def _pool(owners: list[Lookup]) -> tuple[Page, tuple[Exclusion, ...]]:

@@ -19,7 +19,7 @@ MAX_SCANNED = Size(8 * GIB)
 MAX_INFLATION = 200
 """Past a floor of 64 MiB, how many times its own size a tar archive may inflate."""
 
-_DAMAGE = (
+DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, struct.error),
     *(EOFError, OSError, ValueError, RuntimeError, OverflowError),
 )
@@ -31,7 +31,7 @@ def read_metadata(archive: IO[bytes], filename: str) -> bytes | None:
         if filename.lower().endswith((".whl", ".zip", ".egg")):
             return _from_zip(archive, filename)
         return _from_tar(archive, filename)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise Invalid(f"{filename} is not a readable archive: {error}") from error
 
 
@@ -68,7 +68,7 @@ def _metadata_member(names: list[str], filename: str) -> str | None:
     return found[0]
 
 
-class _BoundedHeader(tarfile.TarInfo):
+class BoundedHeader(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
         # tarfile reads an extended header into memory whole, whatever size it claims.
         if self.size > MIB and not self.isreg():
@@ -79,7 +79,7 @@ class _BoundedHeader(tarfile.TarInfo):
 def _from_tar(archive: IO[bytes], filename: str) -> bytes | None:
     budget = min(MAX_SCANNED, 64 * MIB + archive.seek(0, 2) * MAX_INFLATION)
     archive.seek(0)
-    with tarfile.open(fileobj=archive, tarinfo=_BoundedHeader) as tarred:
+    with tarfile.open(fileobj=archive, tarinfo=BoundedHeader) as tarred:
         for _ in range(MAX_MEMBERS):
             member = tarred.next()
             if member is None:

@@ -24,6 +24,8 @@ _HEX = re.compile(r"[0-9a-f]+")
 _HASH_NAME = re.compile(r"[a-z0-9_]{1,20}")
 _SERIAL_COMMENT = re.compile(rb"<!--\s*SERIAL\s+(\d+)\s*-->")
 _INDEX_HEADING = re.compile(rb"pypi:repository-version|links for|simple index", re.IGNORECASE)
+_OTHER_TAG = re.compile(rb"<(?!(?:a|br|base|meta)[\s/>])[a-z][^\s/<>]*", re.IGNORECASE)
+_HARMLESS_TAGS = 500
 _FLAT_OBJECT = re.compile(rb"\{[^{}]*\}")
 _ANCHOR_TEXT = re.compile(rb"<[aA]\s[^<>]*>\s*([^<>\s/]+)/?\s*</[aA]>")
 
@@ -177,6 +179,10 @@ def _hashes(given: object) -> dict[str, str]:
 def _read_html(body: bytes, url: str) -> tuple[_Document, Iterable[_Entry], str]:
     from selectolax.lexbor import LexborHTMLParser
 
+    # An HTML parser takes quadratic time over deep nesting. Only links matter here, so a page with
+    # many other elements has them all turned into one that cannot nest.
+    flattened, others = _OTHER_TAG.subn(b"<br", body)
+    body = flattened if others > _HARMLESS_TAGS else body
     tree = LexborHTMLParser(body.decode("utf-8-sig", "replace"))
     if base := tree.css_first("base[href]"):
         url = _absolute(base.attributes["href"] or "", url, {}) or url

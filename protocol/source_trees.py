@@ -11,7 +11,7 @@ from typing import IO, Any
 from msgspec import Struct, field
 
 from config.units import MIB
-from protocol.archives import _DAMAGE, MAX_INFLATION, MAX_MEMBERS, _BoundedHeader, read_metadata
+from protocol.archives import DAMAGE, MAX_INFLATION, MAX_MEMBERS, BoundedHeader, read_metadata
 from protocol.core_metadata import parse_fields
 from protocol.errors import Invalid
 from protocol.lock_files import parse_toml
@@ -112,7 +112,7 @@ def read_sdist(archive: IO[bytes], filename: str) -> Sdist:
             name: data.decode("utf-8-sig", "replace") for name, data in _files(archive, filename)
         }
         pyproject = parse_pyproject(texts.get("pyproject.toml", ""))
-    except (*_DAMAGE, Invalid) as error:
+    except (*DAMAGE, Invalid) as error:
         raise Invalid(f"The build settings of {filename} cannot be read: {error}") from error
     # PEP 643: from 2.2 on, a field that is not marked as dynamic binds the wheel.
     is_known = version_order(fields.get("metadata_version", "1.0")) >= version_order("2.2")
@@ -135,7 +135,7 @@ def _files(archive: IO[bytes], filename: str) -> Iterator[tuple[str, bytes]]:
         return
     budget = 64 * MIB + archive.seek(0, 2) * MAX_INFLATION
     archive.seek(0)
-    with tarfile.open(fileobj=archive, tarinfo=_BoundedHeader) as tarred:
+    with tarfile.open(fileobj=archive, tarinfo=BoundedHeader) as tarred:
         for number, member in enumerate(iter(tarred.next, None)):
             tarred.members.clear()  # type: ignore[attr-defined]
             if number > MAX_MEMBERS or member.offset_data + member.size > budget:

@@ -12,7 +12,7 @@ from store.changes import announce, files_of
 from store.schema import cached_files
 from store.statements import matching, upsert
 
-_TOTAL = "cache-bytes"
+TOTAL = "cache-bytes"
 
 
 class CachedFile(NamedTuple):
@@ -55,7 +55,7 @@ def is_held(file: File, row: CachedFile | None) -> bool:
 
 
 def total_size(connection: Connection) -> int:
-    return state.get(connection, _TOTAL, int) or 0
+    return state.get(connection, TOTAL, int) or 0
 
 
 def save(connection: Connection, file: CachedFile) -> CachedFile | None:
@@ -63,7 +63,7 @@ def save(connection: Connection, file: CachedFile) -> CachedFile | None:
     old = held(connection, file.index_name, file.project, file.filename).get(file.filename)
     pinned = file.pinned or (old is not None and old.pinned)
     upsert(connection, cached_files, file._replace(pinned=pinned)._asdict())
-    state.put(connection, _TOTAL, total_size(connection) + file.size - (old.size if old else 0))
+    state.put(connection, TOTAL, total_size(connection) + file.size - (old.size if old else 0))
     announce(connection, files_of(file.index_name), file.project)
     return old
 
@@ -72,7 +72,7 @@ def forget(connection: Connection, files: list[CachedFile]) -> None:
     """The rows must have been read in this transaction."""
     if files:
         connection.execute(_DELETE, [dict(zip(_KEY, file, strict=False)) for file in files])
-        state.put(connection, _TOTAL, total_size(connection) - sum(file.size for file in files))
+        state.put(connection, TOTAL, total_size(connection) - sum(file.size for file in files))
     for file in files:
         announce(connection, files_of(file.index_name), file.project)
 

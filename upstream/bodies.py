@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from aiohttp import ClientResponse
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from config.units import MIB, Size
 from protocol.cpu import compute, give_way
@@ -36,7 +36,7 @@ def _inflate(chunks: list[bytes], limit: Size, host: str | None) -> Iterator[byt
                 yield piece
                 give_way()
                 chunk = inflater.unconsumed_tail
-    except igzip_lib.IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise UpstreamError(f"{host} sent a body that is not the gzip that it claims") from error
     if not inflater.eof:
         raise UpstreamError(f"{host} sent a body that ends early")

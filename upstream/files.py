@@ -50,7 +50,6 @@ class CachedFiles:
     async def open(self, project: Name, file: File) -> Content:
         if stored := await self.stored(project, file):
             return stored
-        self._tally["cache_misses", "file"] += 1
         if file.size is None:
             found = await self._begin(project, file)
             if not isinstance(found, Fill):
@@ -123,6 +122,7 @@ class CachedFiles:
             if scratch_file and not scratch_file.size and scratch_file.try_lock():
                 scratch_file.discard()
             return stored
+        self._tally["cache_misses", "file"] += 1
         if scratch_file:
             self._fills[key] = fill
             self._running.start(key, partial(self._run, project, file, fill))

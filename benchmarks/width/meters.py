@@ -4,13 +4,14 @@ import asyncio
 import itertools
 import time
 from collections.abc import Awaitable
+from statistics import median
 from typing import TypeVar
 
 from benchmarks import wrk
 from benchmarks.client import JSON_PAGE, Answer, Headers, fetch, new_session
 from benchmarks.figures import p99
 from benchmarks.servers import Server
-from benchmarks.width.lab import Figure
+from benchmarks.width.lab import Figure, Figures
 
 T = TypeVar("T")
 _PROBE_INTERVAL = 0.002
@@ -58,3 +59,12 @@ async def with_memory(label: str, server: Server, work: Awaitable[None]) -> list
         Figure(label, time.perf_counter() - started, "s"),
         Figure(f"{label}, added RSS", peak - before, "MiB"),
     ]
+
+
+async def compared(pages: dict[str, tuple[Answer, Headers]]) -> Figures:
+    """Medians of three rounds taken in turn, and the second as a share of the first."""
+    rounds = [[await rate(k, [page], asks) for k, (page, asks) in pages.items()] for _ in range(3)]
+    first, second = (median(figure.value for figure in each) for each in zip(*rounds, strict=True))
+    for label, value in zip(pages, (first, second), strict=True):
+        yield Figure(label, value, "req/s")
+    yield Figure("the second against the first", second / first * 100, "%")

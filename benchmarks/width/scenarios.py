@@ -13,7 +13,7 @@ from benchmarks.synthetic import add_project
 from benchmarks.uploads import form_start
 from benchmarks.width import transfers
 from benchmarks.width.lab import Figure, Figures, Lab, scenario, took
-from benchmarks.width.meters import rate, with_memory, with_probes
+from benchmarks.width.meters import compared, rate, with_memory, with_probes
 from benchmarks.width.seeding import FILES_PER_PROJECT, seed_hosted
 
 _FILES_IN_9_MB = 19_000
@@ -133,18 +133,18 @@ async def kinds_of_request(lab: Lab, files: int) -> Figures:
     server = await lab.serve(await lab.upstream(catalog), tables=private)
     public, guarded = server.page("usual"), f"{server.origin}/private/simple/usual/"
     await lab.get(guarded, status=401)
-    rates = {}
+    pages = {}
     for label, url, headers in (
         ("anonymous", public, JSON_PAGE),
         ("authenticated", guarded, JSON_PAGE | await server.credentials()),
         ("refusing gzip", public, JSON_PAGE | {"Accept-Encoding": "identity"}),
     ):
-        page = await lab.get(url, headers)
-        check_page(page, headers, catalog.entries("usual"))
-        rates[label] = await rate(label, [page], headers)
-        yield rates[label]
-    share = rates["authenticated"].value / rates["anonymous"].value
-    yield Figure("authenticated against anonymous", share * 100, "%")
+        pages[label] = await lab.get(url, headers), headers
+        check_page(*pages[label], catalog.entries("usual"))
+    plain, headers = pages.pop("refusing gzip")
+    async for figure in compared(pages):
+        yield figure
+    yield await rate("refusing gzip", [plain], headers)
     headers = JSON_PAGE | {"If-None-Match": (await lab.get(public)).headers["ETag"]}
     yield await rate("304", [await lab.get(public, headers, status=304)], headers)
 

@@ -11,6 +11,9 @@ from aiohttp import HttpVersion11, web
 from aiohttp.http_parser import RawRequestMessage
 from aiohttp.streams import EMPTY_PAYLOAD
 
+LINGER = 120.0
+"""How long a refused upload is read and dropped: clients look at the answer only once it is sent."""
+
 Instant = Callable[[RawRequestMessage, float], bytes | None]
 
 
@@ -66,7 +69,11 @@ class Server(web.Server):
         idle_timeout: float,
     ) -> None:
         super().__init__(
-            handler, keepalive_timeout=idle_timeout, access_log=None, auto_decompress=False
+            handler,
+            keepalive_timeout=idle_timeout,
+            access_log=None,
+            auto_decompress=False,
+            lingering_time=LINGER,
         )
         self.instant = instant
 

@@ -128,4 +128,4 @@ def _miscount(connection: Connection) -> bool:
 
 
 def _recount(connection: Connection) -> None:
-    state.put(connection, cached_files._TOTAL, _held_bytes(connection))
+    state.put(connection, cached_files.TOTAL, _held_bytes(connection))

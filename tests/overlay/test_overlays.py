@@ -103,7 +103,7 @@ async def test_only_merged_names_are_pooled_and_the_earlier_layer_wins(serve, up
     assert listed == {arm.filename: arm.sha256, x86.filename: x86.sha256}
     assert (await gate.get(x86.path("main"))).body == x86.data
     assert (await gate.get(arm.path("main", "-"))).body == arm.data
-    assert (await gate.get(rival.path("main"))).status == 403
+    assert (await gate.get(rival.path("main"))).status == 404
     assert await gate.versions("acme") == ["1.0"]
 
 
@@ -130,3 +130,10 @@ async def test_two_layers_of_one_upstream_send_the_lower_serial(serve, upstream,
     upstream.add(wheel("lib", "2.0"), serial=12)
     assert serial_of(await gate.simple("lib", "twin")) == 12
     assert serial_of(await gate.simple("lib", "both")) == 10
+
+
+async def test_a_hosted_file_of_a_merged_name_needs_no_upstream(serve, upstream):
+    gate = await serve(main='merge = ["numpy"]')
+    await gate.publish(wheel("numpy"))
+    upstream.always = 503
+    assert (await gate.get(wheel("numpy").path("main"))).body == wheel("numpy").data

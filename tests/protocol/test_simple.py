@@ -90,3 +90,8 @@ def test_one_odd_field_or_file_costs_nothing_else():
 )
 def test_project_lists(body):
     assert list(parse_project_list(body)) == [("a-b", None), (None, 4)]
+
+
+def test_deep_nesting_costs_no_link():
+    body = b"".join(b"<div><b x=%d>" % n for n in range(200_000)) + b'<a href="lib-1.zip">x</a>'
+    assert [file.filename for file in parse_page(body, BASE, "lib", "pypi").files] == ["lib-1.zip"]

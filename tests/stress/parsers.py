@@ -1,0 +1,146 @@
+"""Each parser that we wrote, as a function of bytes with a few seeds.
+
+A parser may refuse its input with a WheelgateError. Any other exception is a fault.
+"""
+
+import gzip
+import io
+import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from config.errors import WheelgateError
+from config.loading import load
+from config.settings import Policy
+from gateway.http.rpc_library import RpcView, _integer, _parts
+from overlay.distributions import check_filename, describe
+from overlay.policy import Judge
+from protocol import changelog, installers, json_api, osv, pep381
+from protocol.archives import read_metadata
+from protocol.core_metadata import parse_metadata
+from protocol.names import possible_projects
+from protocol.packed import pack, unpack
+from protocol.simple_parse import parse_page, parse_project_list
+from protocol.simple_render import page_html, page_json
+from store.scratch import Digests
+from tests.support.dists import sdist, wheel
+from upstream.origin import _result
+
+LIB = wheel("lib", requires=['a[b]>=1; os_name == "nt"'], fields="Project-URL: A, b\nKeywords: c")
+JUDGE = Judge("i", Policy(deny=("lib<2",), wheel_tags=("*-any",), as_of="2020-01-01"), True)
+MACHINE = installers.Machine("3.12.1", "CPython", "Linux", "x86_64", "glibc 36")
+ENTRY = {
+    "filename": LIB.filename,
+    "url": "../a/b.whl#c",
+    "hashes": {"sha256": LIB.sha256},
+    "size": 1,
+    "upload-time": "2020-01-02T03:04:05.000006Z",
+    "requires-python": ">=3",
+    "core-metadata": {"md5": "0" * 32},
+    "yanked": "why",
+    "provenance": "/p",
+}
+RANGE = {"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "2"}]}
+RECORD = {
+    "id": "X",
+    "severity": [{"type": "CVSS_V3", "score": "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:N/A:N"}],
+    "affected": [
+        {"package": {"ecosystem": "PyPI", "name": "a"}, "versions": ["1"], "ranges": [RANGE]}
+    ],
+}
+
+
+def page(data):
+    list(parse_project_list(data)) if data.startswith(b"{") and b"projects" in data else None
+    parsed = parse_page(data, "https://upstream.example/simple/lib/", "lib", "pypi")
+    assert unpack(pack(parsed)) == parsed
+    json.loads(b"".join(page_json(parsed, "../")))
+    assert b"".join(page_html(parsed, "../")).count(b"<a ") == len(parsed.files)
+    list(map(JUDGE.examiner("lib", parsed.files, [], 0), parsed.files))
+    installers.likely_wheel(parsed.files, MACHINE, SpecifierSet())
+    if releases := json_api.releases_of(parsed):
+        json.loads(
+            b"".join(json_api.document(parsed, releases, json_api.latest(releases), {}, "/", True))
+        )
+
+
+def archive(data):
+    read_metadata(io.BytesIO(data), LIB.filename if data.startswith(b"PK") else "lib-1.0.tar.gz")
+
+
+def metadata(data):
+    describe(Path(), Digests(), "i", "lib", LIB.filename, data)
+    fields = parse_metadata(data)
+    json.dumps(fields, ensure_ascii=False).encode()
+    list(installers.needed(fields.get("requires_dist", []), MACHINE, ["x"]))
+
+
+def xml_rpc(data):
+    if b"methodResponse" in data:
+        _result(data, list[tuple[str, str | None, int, str, int]], "m")
+    else:
+        list(map(_integer, _parts(RpcView._parse_xml(data))[1]))
+
+
+def advisories(data):
+    try:
+        found = list(osv.parse_advisories(data))
+    except ValueError:
+        return
+    for advisory in found:
+        advisory.affected({"1.0", "odd"})
+
+
+def short_text(data):
+    text = data.decode(errors="surrogateescape")
+    if machine := installers.machine_of(text):
+        installers.likely_wheel([], machine, SpecifierSet())
+    possible_projects(text)
+    with suppress(WheelgateError):
+        pep381.read_statistics(data)
+    check_filename(text, "lib")
+
+
+def settings(data):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data + b"\n[index.z]\nhosted = true")
+        file.flush()
+        load(Path(file.name), environ={})
+
+
+ROWS = changelog.ChangelogPage(0, 1, [changelog.Row("a", None, 0, "b", 1)])
+AGENT = {
+    "python": "3.12.1",
+    "cpu": "arm64",
+    "system": {"name": "Darwin"},
+    "distro": {"libc": {"lib": "musl", "version": "1.2"}},
+}
+PARSERS = {
+    page: [
+        json.dumps(
+            {"meta": {"_last-serial": 1}, "name": "lib", "versions": ["1"], "files": [ENTRY]}
+        ).encode(),
+        b'<base href="/x/"><a href="lib-1.zip#md5=0" data-yanked data-size=1>a</a><!--SERIAL 1-->',
+        b'{"projects": [{"name": "a", "_last-serial": 1}]}',
+    ],
+    archive: [LIB.data, sdist("lib").data, gzip.decompress(sdist("lib").data)[:2048]],
+    metadata: [LIB.metadata],
+    xml_rpc: [changelog.call_xml("m", 1, 2**40), b"".join(changelog.page_xml(ROWS))],
+    advisories: [json.dumps(RECORD).encode()],
+    short_text: [LIB.filename.encode(), b"lib-1.0.tar.gz", f"pip/1 {json.dumps(AGENT)}".encode()],
+    settings: [
+        b'data_dir = "~/d"\nmirrors = ["http://a"]\n'
+        b'[index.a]\nupstream = "http://u:p@b:1/"\nttl = "1s"\n'
+        b'[index.a.policy]\ndeny = ["a<1"]\nas_of = 2020-01-01\nadvisories = "."\n'
+        b'[index.b]\nlayers = ["a"]'
+    ],
+}
+
+
+def survives(parser, data):
+    with suppress(WheelgateError):
+        parser(data)
+    return True
