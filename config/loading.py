@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -138,10 +139,17 @@ def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
         and isinstance(value, str)
         and "://" not in value
     ):
-        return str(base / Path(value).expanduser())
+        return str(_anchored(value, base, where))
     if Path in (expected, *get_args(expected)) and isinstance(value, str | Path):
-        return base / Path(value).expanduser()
+        return _anchored(value, base, where)
     return value
+
+
+def _anchored(path: str | Path, base: Path, where: str) -> Path:
+    with suppress(RuntimeError):  # A home directory that there is not.
+        if str(path).isprintable() and all(len(part) < 256 for part in Path(path).parts):
+            return base / Path(path).expanduser()
+    raise ConfigError(f"{where.rstrip('.')}: {str(path)[:200]!r} is not a usable path")
 
 
 def _decode(expected: type, value: object) -> object:

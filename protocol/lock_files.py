@@ -7,7 +7,7 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct, field
@@ -50,7 +50,9 @@ class _File(Struct):
 def _pin(name: str, version: str, files: Iterable[_File | None], is_certain: bool = True) -> Pin:
     listed: dict[str, Hashes] = {}
     for file in filter(None, files):
-        location = unquote(urlsplit(file.url).path) or file.path.replace("\\", "/")
+        location = unquote(file.url.partition("#")[0].partition("?")[0]) or file.path.replace(
+            "\\", "/"
+        )
         filename = file.name or file.file or file.filename or location.rpartition("/")[2]
         texts = [f"{k}:{v}" for k, v in file.hashes.items() if k.lower() in HASH_LENGTHS]
         if file.hashes and not texts:

@@ -12,7 +12,7 @@ from aiohttp.http_parser import RawRequestMessage
 from aiohttp.streams import EMPTY_PAYLOAD
 
 LINGER = 120.0
-"""How long a refused upload is read and dropped: clients look at the answer only once it is sent."""
+"""How long a refused upload is read and dropped: a client sends it all before it reads."""
 
 Instant = Callable[[RawRequestMessage, float], bytes | None]
 

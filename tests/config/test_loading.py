@@ -43,6 +43,7 @@ def test_a_file_as_windows_saves_it(tmp_path):
         ("datadir = 'x'", "'datadir'; the nearest known one is 'data_dir'"),
         ("[index.a]\nHosted = true", "'index.a.Hosted'; the nearest known one is 'hosted'"),
         ("port = 70000", "port: Expected `int` <= 65535"),
+        ('data_dir = "~no such user/d"', "data_dir: '~no such user/d' is not a usable path"),
         ("port = ", "not valid TOML"),
         ("index = 3", "index must be a table"),
         ("port = 1".encode("utf-16"), "UTF-16"),

@@ -20,11 +20,16 @@ from overlay.distributions import check_filename, describe
 from overlay.policy import Judge
 from protocol import changelog, installers, json_api, osv, pep381
 from protocol.archives import read_metadata
+from protocol.bundles import decode_manifest
 from protocol.core_metadata import parse_metadata
+from protocol.lock_files import parse_lock
 from protocol.names import possible_projects
 from protocol.packed import pack, unpack
+from protocol.requirements import parse_requirements
 from protocol.simple_parse import parse_page, parse_project_list
 from protocol.simple_render import page_html, page_json
+from protocol.source_trees import parse_pyproject, read_sdist
+from protocol.targets import Target
 from store.scratch import Digests
 from tests.support.dists import sdist, wheel
 from upstream.origin import _result
@@ -69,6 +74,7 @@ def page(data):
 
 def archive(data):
     read_metadata(io.BytesIO(data), LIB.filename if data.startswith(b"PK") else "lib-1.0.tar.gz")
+    read_sdist(io.BytesIO(data), "lib-1.0.zip" if data.startswith(b"PK") else "lib-1.0.tar.gz")
 
 
 def metadata(data):
@@ -104,6 +110,22 @@ def short_text(data):
     check_filename(text, "lib")
 
 
+def requirements(data):
+    text = data.decode(errors="replace")
+    if text.startswith("[project]"):
+        parse_pyproject(text).wants()
+    elif text.startswith("{"):
+        decode_manifest(data)
+    else:
+        parse_requirements(text)
+
+
+def locks(data):
+    name, _, text = data.decode(errors="replace").partition("\n")
+    if lock := parse_lock(name, text):
+        lock.select(Target.parse("3.12", "linux"))
+
+
 def settings(data):
     with tempfile.NamedTemporaryFile() as file:
         file.write(data + b"\n[index.z]\nhosted = true")
@@ -118,6 +140,37 @@ AGENT = {
     "system": {"name": "Darwin"},
     "distro": {"libc": {"lib": "musl", "version": "1.2"}},
 }
+WHEEL = f'url = "https://upstream.example/{LIB.filename}"'
+LOCKS = [
+    f"""uv.lock
+version = 1
+requires-python = ">=3"
+[[package]]
+name = "a"
+source = {{editable = "."}}
+dependencies = [{{name = "lib", marker = "os_name == 'posix'"}}]
+[[package]]
+name = "lib"
+version = "1.0"
+source = {{registry = "r"}}
+wheels = [{{{WHEEL}, hash = "sha256:{LIB.sha256}"}}]""",
+    f"""poetry.lock
+[[package]]
+name = "lib"
+version = "1.0"
+python-versions = "*"
+markers = "os_name == 'posix'"
+files = [{{file = "{LIB.filename}", hash = "sha256:{LIB.sha256}"}}]
+[metadata]
+lock-version = "2.1\"""",
+    f"""pylock.toml
+lock-version = "1.0"
+created-by = "a"
+[[packages]]
+name = "lib"
+version = "1.0"
+wheels = [{{{WHEEL}, hashes = {{sha256 = "{LIB.sha256}"}}}}]""",
+]
 PARSERS = {
     page: [
         json.dumps(
@@ -131,6 +184,14 @@ PARSERS = {
     xml_rpc: [changelog.call_xml("m", 1, 2**40), b"".join(changelog.page_xml(ROWS))],
     advisories: [json.dumps(RECORD).encode()],
     short_text: [LIB.filename.encode(), b"lib-1.0.tar.gz", f"pip/1 {json.dumps(AGENT)}".encode()],
+    requirements: [
+        b"-r a.txt\n-e ./b\nlib[x]==1 ; os_name == 'nt' \\\n --hash=sha256:" + b"0" * 64,
+        b'[project]\nname = "a"\ndependencies = ["b"]\n'
+        b'[dependency-groups]\nc = [{include-group = "c"}]',
+        b'{"format": 1, "source": "%b", "sequence": 1, '
+        b'"members": [], "changed": [], "unchanged": []}' % (b"a" * 64),
+    ],
+    locks: [seed.encode() for seed in LOCKS],
     settings: [
         b'data_dir = "~/d"\nmirrors = ["http://a"]\n'
         b'[index.a]\nupstream = "http://u:p@b:1/"\nttl = "1s"\n'

@@ -24,7 +24,7 @@ from tests.support.gateway import Gateway, standard
 from tests.support.upstream import JSON, Upstream, reply, sending
 
 CLIENTS, KILLS, CALM_SECONDS, DEADLINE = 500, 100, 60, 590
-SETTINGS = 'max_cache_size = "20MB"\nmin_free_disk = "0"\nlog_level = "error"'
+SETTINGS = 'max_cache_size = "20MB"\nmemory_cache = "8MB"\nmin_free_disk = "0"\nlog_level = "error"'
 PUBLIC = [wheel(f"lib{n}", size=n * n * 600) for n in range(50)]
 
 
@@ -108,10 +108,11 @@ class Soak:
         for kill in range(KILLS):
             await asyncio.sleep(self.chance.uniform(0.3, 1.5))
             if kill % 10 == 5:
-                with suppress(OSError), ballast.open("wb", buffering=0) as file:
-                    while file.write(bytes(2**20)):
-                        pass
-                await asyncio.sleep(2)
+                for _ in range(60):  # Again and again, to take what eviction frees.
+                    with suppress(OSError), ballast.open("ab", buffering=0) as file:
+                        while file.write(bytes(2**20)):
+                            pass
+                    await asyncio.sleep(0.05)
             await self.gate.kill()
             await self.gate.start()
             ballast.unlink(missing_ok=True)
@@ -122,14 +123,20 @@ class Soak:
         for _ in range(CALM_SECONDS):
             await asyncio.sleep(1)
             pages = int((process / "statm").read_text().split()[1])
-            samples.append((pages // 256, len(list((process / "fd").iterdir()))))
+            opened = []
+            for descriptor in (process / "fd").iterdir():
+                with suppress(OSError):
+                    opened.append(str(descriptor.readlink()).startswith("socket"))
+            samples.append((pages // 256, opened.count(False)))
+            # Clients keep idle connections, so these follow the busiest moment so far.
+            self.require(opened.count(True) <= CLIENTS + 200, "more sockets than clients need")
         third = CALM_SECONDS // 3
         for name, series in zip(
-            ("RSS in MiB", "descriptors"), zip(*samples, strict=True), strict=True
+            ("RSS in MiB", "open files"), zip(*samples, strict=True), strict=True
         ):
             middle, last = median(series[third:-third]), median(series[-third:])
             print(f"{name}: {middle:g} in the middle third of the calm, {last:g} in the last")
-            self.require(last <= middle * 1.15, f"{name} grew")
+            self.require(last <= middle + 10, f"{name} grew")
 
     async def audit(self):
         for dist in self.acknowledged:
@@ -164,6 +171,7 @@ async def main(folder):
             soak.require(not any(client.done() for client in clients), "a client died")
             for client in clients:
                 client.cancel()
+            soak.require(soak.counts["uploads refused for a full disk"], "the disk never filled")
             await soak.audit()
     finally:
         await gate.stop()
