@@ -80,7 +80,7 @@ def start_jobs(gateway: Gateway, usage: Usage, tallies: SharedTally) -> list[asy
         every(POLL_INTERVAL, db.listen, first=0),
         every(POLL_INTERVAL, tallies.publish),
         every(FLUSH_INTERVAL, usage.flush),
-        every(FLUSH_INTERVAL, return_memory),
+        every(POLL_INTERVAL, return_memory),
         every(60, partial(asyncio.to_thread, gateway.store.scratch.sweep)),
         shared("housekeeping", HOUSEKEEPING_INTERVAL, partial(keep_house, gateway), first=60),
     ]

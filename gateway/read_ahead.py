@@ -39,7 +39,7 @@ BYTES_PER_MINUTE = 1024 * MIB
 WHEELS_PER_PROJECT = 3
 """A resolver that backtracks reads the metadata of many wheels that it will never install."""
 BUSY = 4
-"""With this many real requests waiting on something, guessing pauses."""
+"""With this many real requests waiting on something, no page is read to guess from."""
 REMEMBERED_FOR = 60.0
 
 
@@ -121,9 +121,8 @@ class ReadAhead:
             self._begun[key] = 1
             self._tasks.start(key, quietly)
 
-    async def _give_way(self) -> None:
-        while self._real_requests() >= BUSY:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+    def _is_busy(self) -> bool:
+        return self._real_requests() >= BUSY
 
     def _can_afford(self, file: File) -> bool:
         if (minute := int(time.monotonic() // 60)) != self._minute:
@@ -149,7 +148,8 @@ class ReadAhead:
 
         from protocol.installers import likely_wheel
 
-        await self._give_way()
+        if self._is_busy():
+            return
         versions = wanted.specifier if wanted else SpecifierSet()
         file = await compute(
             len(page.files) / 4, partial(likely_wheel, page.files, trail.machine, versions)
@@ -168,7 +168,6 @@ class ReadAhead:
             from protocol.installers import needed
 
             async with self._pages:
-                await self._give_way()
                 body = await self._indexes.sources[file.layer].metadata(project, file)
             requires = parse_fields(body).get("requires_dist", []) if depth < MAX_DEPTH else []
             for wanted in await compute(
@@ -192,7 +191,8 @@ class ReadAhead:
     async def _visit(self, trail: _Trail, wanted: "Requirement", depth: int) -> None:
         project = normalise(wanted.name)
         async with self._pages:
-            await self._give_way()
+            if self._is_busy():
+                return
             # The same decision as a request gets, so an owned or denied name goes no further.
             found = await self._indexes[trail.index].look_up(Query(project))
         if found.page and not found.blocked and not self._public.isdisjoint(found.layers):

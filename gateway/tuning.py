@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 
-SWITCH_INTERVAL = 0.0001
+SWITCH_INTERVAL = 0.0002
 """The loop gives up the interpreter at every socket call, and waits this long to have it back."""
 OPEN_FILES = 65536
 _M_ARENA_MAX = -8

@@ -11,9 +11,10 @@ import msgspec
 from packaging import tags
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
 
 from protocol.model import File
-from protocol.names import parse_version, wheel_tags
+from protocol.names import wheel_tags
 
 MAX_REQUIREMENTS = 500
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
@@ -88,7 +89,11 @@ def likely_wheel(files: list[File], machine: Machine, wanted: SpecifierSet) -> F
     for file in files:
         if file.filename.endswith(".whl") and not file.yanked:
             by_version[file.filename.partition("-")[2].partition("-")[0]].append(file)
-    versions = [(parsed, text) for text in by_version if (parsed := parse_version(text))]
+    versions = []
+    for text in by_version:
+        # Not through parse_version, whose cache would keep a large page's memory from being freed.
+        with suppress(ValueError):
+            versions.append((Version(text), text))
     ranks = _tag_ranks(machine)
     for version, text in sorted(versions, reverse=True):
         if not version.is_prerelease and wanted.contains(version):

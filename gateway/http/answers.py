@@ -19,6 +19,8 @@ SINGLE_WRITE = 2 * MIB
 """A larger body is sent in pieces, so that a slow client cannot make us hold a copy of it."""
 _OVERHEAD = 2048
 _GZIP = 31
+_DATE = slice(23, 52)
+"""Where the date, which is always as long, stands in a whole response."""
 
 
 class Subject(NamedTuple):
@@ -61,7 +63,9 @@ class Answer:
         self.size = len(body) if isinstance(body, bytes) else body.size
         self.fits_one_write = isinstance(body, bytes) and len(body) <= SINGLE_WRITE
         self._head = "".join(f"\r\n{name}: {value}" for name, value in headers.items()).encode()
-        self._wire = body if isinstance(body, bytes) else b""
+        status = b"HTTP/1.1 200 OK\r\nDate: %b%b\r\nContent-Length: %d\r\n\r\n"
+        head = status % (_date(0), self._head, self.size or 0)
+        self._wire = bytearray().join([head, body] if isinstance(body, bytes) else [])
         self._second = 0
 
     @property
@@ -72,12 +76,11 @@ class Answer:
     def weight(self) -> int:
         return _OVERHEAD + (0 if self.content else self.size or 0)
 
-    def wire(self, second: int) -> bytes:
+    def wire(self, second: int) -> bytearray:
         """The whole 200 response. pip caches nothing that has no Date, so it is kept current."""
         if second != self._second:
             self._second = second
-            head = b"HTTP/1.1 200 OK\r\nDate: %b%b\r\nContent-Length: %d\r\n\r\n"
-            self._wire = head % (_date(second), self._head, self.size or 0) + self.body
+            self._wire[_DATE] = _date(second)
         return self._wire
 
     def not_modified(self, second: int) -> bytes:

@@ -14,7 +14,7 @@ from aiohttp.streams import EMPTY_PAYLOAD
 LINGER = 120.0
 """How long a refused upload is read and dropped: a client sends it all before it reads."""
 
-Instant = Callable[[RawRequestMessage, float], bytes | None]
+Instant = Callable[[RawRequestMessage, float], bytes | bytearray | None]
 
 
 class _Connection(web.RequestHandler):

@@ -40,7 +40,7 @@ class Warm:
         self.routed_kinds: set[str] = set()
         """Kinds of request that must reach the router, to be limited or logged."""
 
-    def instant(self, message: RawRequestMessage, now: float) -> bytes | None:
+    def instant(self, message: RawRequestMessage, now: float) -> bytes | bytearray | None:
         """The response to a GET, if it can be had with no I/O. None sends it to the router."""
         header = message.headers.get
         accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")

@@ -51,7 +51,10 @@ async def test_cache_headers(gate, upstream):
             again = await gate.simple("lib", "pypi", headers=asked, auto_decompress=False)
             assert (again.body, again.headers["ETag"]) == (first.body, first.headers["ETag"])
             assert again.headers["Vary"] == "Accept, Accept-Encoding"
-            assert (again.headers["Cache-Control"], "Date" in again.headers) == ("no-cache", True)
+            assert (again.headers["Cache-Control"], "1970" in again.headers["Date"]) == (
+                "no-cache",
+                False,
+            )
             assert b"lib-1.0" in (gzip.decompress(again.body) if encoding == "gzip" else again.body)
             for known in (first.headers["ETag"], f'"x", W/{first.headers["ETag"]}'):
                 assert (
