@@ -30,7 +30,7 @@ from upstream.mirrors import Mirrors
 from upstream.origin import Origin
 from upstream.page_cache import Bodies, PageCache
 
-PACKED_SHARE = 24
+PACKED_SHARE = 32
 """Packed pages get this fraction of `memory_cache`. The rest holds prepared answers."""
 
 

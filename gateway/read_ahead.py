@@ -39,7 +39,10 @@ BYTES_PER_MINUTE = 1024 * MIB
 WHEELS_PER_PROJECT = 3
 """A resolver that backtracks reads the metadata of many wheels that it will never install."""
 BUSY = 4
-"""With this many real requests waiting on something, no page is read to guess from."""
+"""With this many real requests under way, wheels wait and pages are not guessed at."""
+BUSY_RESOLVING = 64
+"""The same for pages just after metadata was read: uv asks for a great deal at once."""
+RESOLVING_FOR = 2.0
 REMEMBERED_FOR = 60.0
 
 
@@ -70,6 +73,7 @@ class ReadAhead:
         self._begun: TTLCache[tuple[object, ...], int] = TTLCache(20_000, REMEMBERED_FOR)
         self._unused: TTLCache[str, bool] = TTLCache(20_000, 10 * REMEMBERED_FOR)
         self._minute, self._spent = 0, 0
+        self._metadata_read_at = -RESOLVING_FOR
 
     def page_read(self, index: str, page: Page, user_agent: str) -> None:
         if not self._was_ready(page.name) and (trail := self._trail(index, page.files, user_agent)):
@@ -81,6 +85,7 @@ class ReadAhead:
     def metadata_read(self, index: str, project: Name, file: File, user_agent: str) -> None:
         self._was_ready(f"{file.filename}.metadata")
         if trail := self._trail(index, [file], user_agent):
+            self._metadata_read_at = time.monotonic()
             self._start(
                 ("wheel", file.layer, file.filename), partial(self._fetch_wheel, project, file)
             )
@@ -121,8 +126,9 @@ class ReadAhead:
             self._begun[key] = 1
             self._tasks.start(key, quietly)
 
-    def _is_busy(self) -> bool:
-        return self._real_requests() >= BUSY
+    def _must_yield(self) -> bool:
+        is_resolving = time.monotonic() < self._metadata_read_at + RESOLVING_FOR
+        return self._real_requests() >= (BUSY_RESOLVING if is_resolving else BUSY)
 
     def _can_afford(self, file: File) -> bool:
         if (minute := int(time.monotonic() // 60)) != self._minute:
@@ -139,6 +145,8 @@ class ReadAhead:
             if self._can_afford(file):
                 self._note(file.filename)
                 async with self._wheels:
+                    while self._real_requests() >= BUSY:  # noqa: ASYNC110
+                        await asyncio.sleep(0.02)
                     await files.fetch(project, file)
 
     async def _choose(
@@ -148,7 +156,7 @@ class ReadAhead:
 
         from protocol.installers import likely_wheel
 
-        if self._is_busy():
+        if self._must_yield():
             return
         versions = wanted.specifier if wanted else SpecifierSet()
         file = await compute(
@@ -191,7 +199,7 @@ class ReadAhead:
     async def _visit(self, trail: _Trail, wanted: "Requirement", depth: int) -> None:
         project = normalise(wanted.name)
         async with self._pages:
-            if self._is_busy():
+            if self._must_yield():
                 return
             # The same decision as a request gets, so an owned or denied name goes no further.
             found = await self._indexes[trail.index].look_up(Query(project))
