@@ -40,4 +40,3 @@ def settle() -> None:
     """After the start: what exists now lives for good, so collections need not walk it."""
     gc.freeze()
     gc.set_threshold(5000, 10, 10)
-    gc.enable()

@@ -84,17 +84,20 @@ def stem(filename: str) -> str:
     return filename[: len(filename) - len(suffix)]
 
 
-@lru_cache(maxsize=1024)
-def _name_prefix(project: Name) -> re.Pattern[str]:
-    return re.compile("[-_.]+".join(project.split("-")) + "[-_]", re.IGNORECASE)
+def _name_end(filename: str, project: Name) -> int | None:
+    """Where the version starts, if the filename starts with this project's name."""
+    if fold(filename[: len(project)]) == project and filename.startswith(("-", "_"), len(project)):
+        return len(project) + 1
+    found = re.match("[-_.]+".join(project.split("-")) + "[-_]", filename, re.IGNORECASE)
+    return found.end() if found else None
 
 
 def version_of(filename: str, project: Name) -> str:
     """The version in one of this project's filenames, normalised where it is valid, or ""."""
-    prefix = _name_prefix(project).match(filename)
-    if prefix is None:
+    start = _name_end(filename, project)
+    if start is None:
         return ""
-    rest = filename[prefix.end() :]
+    rest = filename[start:]
     text = rest.partition("-")[0] if rest.endswith(_BUILT_SUFFIXES) else stem(rest)
     return _tidy_version(text)
 

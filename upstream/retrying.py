@@ -53,16 +53,24 @@ def _pause(state: RetryCallState) -> float:
     return float(asked or random.uniform(0.5, 1) * 0.1 * 2 ** (state.attempt_number - 1))
 
 
-async def retry(
-    call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS, patience: float = PATIENCE
-) -> T:
+async def retry(call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS) -> T:
+    # Nearly every call works at once, and tenacity would cost as much as a small download does.
+    started = time.monotonic()
+    try:
+        return await call()
+    except Transient as error:
+        first_failure = [error]
+
     async def attempt() -> T:
+        if first_failure:
+            raise first_failure.pop()
         return await call()
 
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(Transient),
         wait=_pause,
-        stop=stop_after_attempt(attempts) | stop_before_delay(patience),
+        stop=stop_after_attempt(attempts)
+        | stop_before_delay(started + PATIENCE - time.monotonic()),
         reraise=True,
     )
     result: T = await retrying(attempt)

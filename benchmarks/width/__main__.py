@@ -12,7 +12,7 @@ from benchmarks.client import new_session
 from benchmarks.errors import FAILURES, describe
 from benchmarks.figures import number
 from benchmarks.options import add_selection
-from benchmarks.paths import WORK
+from benchmarks.paths import ROOT, WORK
 from benchmarks.processes import become_client, check_machine, run_main
 from benchmarks.verdicts import times
 from benchmarks.width import deployments, scenarios  # noqa: F401 (importing registers them)
@@ -67,6 +67,9 @@ async def main(options: argparse.Namespace) -> int:
     become_client()
     outcomes = {}
     for name in options.only:
+        if SCENARIOS[name].needs_tools and not (ROOT / ".tools").exists():
+            print(f"{name}: left out, as .ci/tools has not been run\n")
+            continue
         started = time.monotonic()
         outcomes[name] = await measure(SCENARIOS[name])
         for place, (label, *cells) in enumerate(lines(name, outcomes[name])):

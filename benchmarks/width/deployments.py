@@ -1,4 +1,4 @@
-"""Scenarios with a mirror, a policy or a cluster. They need what .ci/tools installs."""
+"""Scenarios with a mirror, a policy or a cluster."""
 
 import json
 import time
@@ -23,7 +23,7 @@ async def seconds_for(work) -> float:
     return time.perf_counter() - started
 
 
-@scenario()
+@scenario(needs_tools=True)
 async def mirror_of_2000_files(lab: Lab, _: int) -> Figures:
     upstream = await lab.upstream()
     origin = await lab.serve(upstream)
@@ -95,7 +95,7 @@ async def _delay_until(lab: Lab, url: str, headers: Headers, status: int) -> flo
     return (time.perf_counter() - started) * 1000
 
 
-@scenario()
+@scenario(needs_tools=True)
 async def cluster(lab: Lab, _: int) -> Figures:
     catalog = lab.catalog()
     add_project(catalog, "usual", 200)

@@ -63,17 +63,18 @@ class Scenario:
     run: Callable[[Lab, int], Figures]
     sizes: tuple[int, ...]
     counting: str
+    needs_tools: bool
 
 
 SCENARIOS: dict[str, Scenario] = {}
 
 
-def scenario(usual: int | None = None, counting: str = "") -> Callable:
+def scenario(usual: int | None = None, counting: str = "", needs_tools: bool = False) -> Callable:
     """Register an async generator of figures. With no usual size it runs once."""
 
     def register(run: Callable[[Lab, int], Figures]) -> Callable[[Lab, int], Figures]:
         sizes = (usual, usual * 10) if usual else (0,)
-        SCENARIOS[run.__name__.replace("_", "-")] = Scenario(run, sizes, counting)
+        SCENARIOS[run.__name__.replace("_", "-")] = Scenario(run, sizes, counting, needs_tools)
         return run
 
     return register

@@ -1,5 +1,7 @@
 """The command line. Its modules import the product inside their commands, so --help is quick."""
 
+import gc
+
 import click
 
 from config import VERSION
@@ -27,6 +29,7 @@ for _command in (
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage; see tuning.settle.
     try:
         cli(prog_name="wheelgate")
     except WheelgateError as error:

@@ -1,6 +1,6 @@
 """What every command shares: --config and --data-dir, and a way to run on the product."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -61,9 +61,17 @@ def load_settings(**flags: object) -> "Settings":
     return load(*settings_source(**flags))
 
 
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    from gateway.tuning import settle
+
+    settle()
+    return asyncio.run(work)
+
+
 def with_store(work: Callable[["Settings", "Store"], Awaitable[T]]) -> T:
     """For a command that calls no upstream, and so needs none of their secrets."""
-    import asyncio
     from contextlib import closing
 
     from store.store import open_store
@@ -72,11 +80,10 @@ def with_store(work: Callable[["Settings", "Store"], Awaitable[T]]) -> T:
         with closing(open_store(settings)) as store:
             return await work(settings, store)
 
-    return asyncio.run(run(load_settings()))
+    return _run(run(load_settings()))
 
 
 def with_gateway(work: Callable[["Gateway"], Awaitable[T]], **flags: object) -> T:
-    import asyncio
 
     from gateway.wiring import open_gateway
 
@@ -84,7 +91,7 @@ def with_gateway(work: Callable[["Gateway"], Awaitable[T]], **flags: object) -> 
         async with open_gateway(settings) as gateway:
             return await work(gateway)
 
-    return asyncio.run(run(load_settings(**flags)))
+    return _run(run(load_settings(**flags)))
 
 
 def duration(text: str) -> float:

@@ -13,10 +13,7 @@ from gateway.cli.base import Command, settings_source
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    import gc
     from functools import partial
-
-    gc.disable()  # Until the start is over: it makes many objects and no garbage.
 
     from config.loading import load
     from gateway.process import run
