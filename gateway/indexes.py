@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from config.settings import IndexSettings, Policy, Settings
 from overlay.advisories import Advisories
 from overlay.composite import Overlay
+from overlay.followed import FollowedIndex
 from overlay.follower import Follower
 from overlay.governed import Governed
 from overlay.hosted import HostedIndex
@@ -132,8 +133,10 @@ class Indexes:
                 )
             elif settings.kind == "cached":
                 index = self._build_cached(name, settings)
-            else:
+            elif settings.hosted or self.clients[name].offline:
                 index = self.sources[name] = HostedIndex(name, self._store)
+            else:
+                index = self.sources[name] = FollowedIndex(name, self._store, settings.projects)
             if settings.kind == "follower":
                 client = self.clients[name]
                 pages = Mirrors(name, settings, client, self._marks, self._tally)

@@ -102,12 +102,10 @@ class Releases:
 
         if index in self._indexes.cached:
             await self._store.db.write(forget_page)
-        elif self._settings.index[index].hosted:
+        elif not self._settings.index[index].layers:
             await self._store.db.write(lifecycle.release_name, caller.name, index, project)
         else:
-            raise Invalid(
-                f"{index} is not a hosted or cached index; name the layer that owns {project}"
-            )
+            raise Invalid(f"{index} is an overlay; name the layer that owns {project}")
 
     async def refresh(
         self, caller: Caller, index: str, project: Name, reset_serial: bool = False

@@ -29,6 +29,8 @@ from upstream.mirrors import Validators, Verdict
 from upstream.origin import Origin
 
 ACTOR = "mirror sync"
+REMOVED = 0.0
+"""As `missing_since`: the changelog says that the project is gone, so a 404 needs no grace."""
 DOWNLOADS = 12
 FILES_PER_COMMIT = 32
 
@@ -88,12 +90,15 @@ class Copier:
             await self._store.db.write_cache(references.release, self._store.blobs, replaced)
         return Setback("; ".join(problems[:5]), wanted.serial) if problems else None
 
-    async def drop(self, project: Name) -> None:
+    async def drop(self, project: Name, release: bool = False) -> None:
+        """The name stays owned, and so kept from public layers, unless the origin released it."""
+
         def remove(connection: Connection) -> None:
             if hosted.owns(connection, self._index, project):
                 rows = hosted.files(connection, self._index, project)
                 self.changed += len(lifecycle.change_hosted(connection, ACTOR, rows, "delete"))
-                lifecycle.release_name(connection, ACTOR, self._index, project)
+                if release:
+                    lifecycle.release_name(connection, ACTOR, self._index, project)
             followed.forget_page(connection, self._index, project)
 
         await self._store.db.write(remove)
@@ -116,7 +121,7 @@ class Copier:
         since = wanted.missing_since if wanted.missing_since is not None else time.time()
         if time.time() - since < self._grace:
             return Setback("the origin has no such project", wanted.serial, since)
-        await self.drop(project)
+        await self.drop(project, release=since == REMOVED)
         return None
 
     async def _signatures(self, project: Name) -> Signatures | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from config.errors import WheelgateError
 from config.settings import IndexSettings
 from config.units import DAY
-from overlay.copier import Copier
+from overlay.copier import REMOVED, Copier
 from protocol.changelog import PAGE_ROWS
 from protocol.errors import Invalid
 from protocol.names import Name, normalise
@@ -122,8 +122,9 @@ class _Sync:
             if progress.origin != self._scope() or (state and state.head < progress.cursor):
                 return False
             wanted = {
-                # The row is proof enough of a removal; a 404 with no row waits out the grace time.
-                row.name: Setback("", row.serial, 0 if row.action == "remove project" else None)
+                row.name: Setback(
+                    "", row.serial, REMOVED if row.action == "remove project" else None
+                )
                 for row in rows
                 if row.name in self._chosen or (row.name and not self._chosen)
             }

@@ -64,14 +64,16 @@ class Advisory(NamedTuple):
             for version in versions
             if version_order(version) in listed
             or version_order(version.partition("+")[0]) in listed
-            or any(_within(version, events) for events in self.ranges)
+            or any(_within(version, events, not listed) for events in self.ranges)
         }
 
 
-def _within(text: str, events: tuple[tuple[str, str], ...]) -> bool:
+def _within(text: str, events: tuple[tuple[str, str], ...], if_unreadable: bool) -> bool:
     """The evaluation in OSV's schema: walk the events in the order of their versions."""
     version = parse_version(text.partition("+")[0])
-    is_affected = ("introduced", "0") in events
+    starts = [value for kind, value in events if kind == "introduced"]
+    # With no list of versions to go by, a start that cannot be placed must not clear them all.
+    is_affected = "0" in starts or (if_unreadable and not all(map(parse_version, starts)))
     if version is None:
         return is_affected
     bounds: list[tuple[Version, int, str]] = [

@@ -25,6 +25,7 @@ from store.scratch import Digests, Scratch
 
 log = logging.getLogger(__name__)
 PART = 5 * MIB
+MAX_PARTS = 10_000
 SIGNED_FOR = timedelta(minutes=10)
 
 
@@ -134,7 +135,8 @@ class S3Blobs:
 
     def put(self, source: Path, sha256: str) -> None:
         with _s3_errors():
-            obstore.put(self._s3, _key(sha256), source, chunk_size=PART, max_concurrency=2)
+            part = max(PART, source.stat().st_size // MAX_PARTS + 1)
+            obstore.put(self._s3, _key(sha256), source, chunk_size=part, max_concurrency=2)
         self._hot.add(source, sha256)
 
     def has(self, sha256: str) -> bool:

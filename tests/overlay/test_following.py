@@ -75,7 +75,7 @@ async def test_an_origin_with_a_new_journal_is_crawled_again(origin, follower):
     assert (await sync(follower)).setbacks == {}
     assert await html(follower, "acme") == await html(origin, "acme")
     assert (await follower.get(rebuilt.path("team"))).body == rebuilt.data
-    assert (await follower.simple("other", "team")).status == 404
+    assert await follower.versions("other", "team") == [], "the name stays owned"
 
 
 async def test_signatures_come_from_the_origin_and_follow_a_rollover(
@@ -222,3 +222,17 @@ async def test_a_chain_converges_under_random_changes_and_kills(serve, origin):
         return pages[0] == pages[1] == pages[2]
 
     await eventually(have_converged, 60)
+
+
+async def test_a_follower_that_has_never_synced_lets_no_name_through(serve, origin, upstream):
+    upstream.add(wheel("acme", "99.0"), wheel("lib"))
+    await origin.stop()
+    team = f'[index.team]\nfollow = "{origin.base}/team/"\n'
+    gate = await serve(more=f'{team}[index.all]\nlayers = ["team", "pypi"]')
+    assert ((await gate.simple("acme", "all")).status, upstream.requests) == (503, [])
+    await origin.start()
+    await sync(gate)
+    assert [await gate.versions(name, "all") for name in ("acme", "lib")] == [
+        ["1.0", "2.0"],
+        ["1.0"],
+    ]

@@ -248,3 +248,8 @@ async def test_explain_says_who_answers_and_why_files_are_left_out(serve, upstre
         ("1.0", "shadowed by local"),
     ]
     assert upstream.requests == []
+
+
+def test_a_range_with_an_unreadable_start_blocks_up_to_its_fix():
+    events = (("introduced", "spring"), ("fixed", "2"))
+    assert Advisory("X", (), "lib", "any", "", (events,)).affected({"1", "2"}) == {"1"}
