@@ -67,6 +67,10 @@ class Releases:
             )
             if through:
                 caller.require(action, index, project)
+            if reason and verb != "yank" and (changed or through):  # A yank's is on its page.
+                audit.record(
+                    connection, caller.name, f"{verb} {selection}: {reason}", index, project
+                )
             return [*(row.filename for row in changed), *through], [row.sha256 for row in changed]
 
         filenames, blobs = await self._store.db.write(apply)

@@ -36,10 +36,6 @@ class Download:
         self._validator: str | None = None
         self.digests = Digests([self._checked] if self._checked else [])
 
-    @property
-    def has_hash(self) -> bool:
-        return self._checked is not None
-
     def again(self) -> "Download":
         """A download of the same file, from its first byte."""
         fresh = Download(self._client, self.filename, self._url, self._hashes, self.size)

@@ -175,8 +175,15 @@ class CachedFiles:
         if stored := await self.stored(project, file, METADATA):
             with suppress(StorageError):
                 return await read_whole(stored, MAX_METADATA, file.filename + METADATA)
-        self._tally["cache_misses", "metadata"] += 1
-        body = await self._download_metadata(file) or await self._extract_metadata(project, file)
+        body = None
+        if file.filename.endswith(".whl") and await self.stored(project, file):
+            with suppress(UpstreamError):  # A held wheel needs no upstream, which may be down.
+                body = await self._extract_metadata(project, file)
+        if body is None:
+            self._tally["cache_misses", "metadata"] += 1
+            body = await self._download_metadata(file) or await self._extract_metadata(
+                project, file
+            )
         self._unsaved[key] = body
         self._running.start(key, partial(self._keep_metadata, project, file, body))
         return body

@@ -36,7 +36,9 @@ def _change_command(verb: "Verb", done: str, text: str, example: str) -> click.C
     @click.argument("project")
     @click.argument("version", required=False)
     @click.option("--file", metavar="NAME", help="Only this file.")
-    @click.option("--reason", default="", help="Why. Installers show the reason for a yank.")
+    @click.option(
+        "--reason", default="", help="Why: shown by installers for a yank, and otherwise audited."
+    )
     @json_option
     def command(
         index: str,

@@ -152,3 +152,9 @@ async def test_every_serial_agrees_after_each_change(gate):
         assert (await gate.rpc("changelog_since_serial", head - 1))[0][2] >= started
         old = [(f["yanked"], f["yanked_reason"]) for f in api.json()["releases"].get("1.0", [])]
         assert old == {"yank": [(True, "why")], "delete": []}.get(verb, [(False, None)])
+
+
+async def test_the_reason_for_a_delete_is_audited(gate):
+    await gate.act("delete", "acme", version="1.0", reason="Leaks a key")
+    newest = (await gate.get("/-/api/activity?log=audit")).json()["events"][0]
+    assert (newest["action"], newest["index"]) == ("delete acme 1.0: Leaks a key", "local")

@@ -238,3 +238,11 @@ async def test_an_upstream_cannot_name_a_private_blob_by_its_hash(gate, upstream
     await gate.publish(secret)
     upstream.add(bait, hashes={"sha256": secret.sha256}, size=None)
     assert await delivers(gate, bait.path("pypi", "-"), token=None) is None
+
+
+async def test_a_held_wheel_gives_its_metadata_through_an_outage(gate, upstream):
+    upstream.add(BIG)
+    await gate.get(BIG.path("main"))
+    await kept(gate)
+    upstream.always = 503
+    assert await delivers(gate, BIG.path("main") + ".metadata") == BIG.metadata
