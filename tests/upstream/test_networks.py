@@ -97,8 +97,8 @@ async def test_every_call_takes_the_proxy_unless_no_proxy_says_otherwise(
         more='[index.far]\nupstream = "http://upstream.example/simple/"\n'
         '[index.far.policy]\nadvisories = "http://upstream.example/osv.json"'
     )
-    assert (await gate.get(LIB.path("far"))).body == LIB.data
     assert (await gate.get(LIB.path("far") + ".metadata")).body == LIB.metadata
+    assert (await gate.get(LIB.path("far"))).body == LIB.data
     assert await gate.versions("near") == ["1.0"]
     assert (len(proxy.requests), sent(proxy, "Proxy-Authorization")) == (4, {BASIC})
     assert sent(upstream, "Proxy-Authorization") == {None}
