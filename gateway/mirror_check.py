@@ -1,7 +1,5 @@
 """Checking a mirror's pages against its origin's key, and its files against those pages."""
 
-import asyncio
-from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from protocol.errors import UpstreamError
 from protocol.names import Name
 from protocol.simple_parse import parse_page, parse_project_list
 from protocol.simple_render import LEGACY_HTML
+from store.copying import Progress, for_each
 from upstream.client import Client, public_form
 from upstream.download import Download
 from upstream.mirrors import MAX_PAGE
@@ -30,7 +29,7 @@ class MirrorReport(Struct):
 
 
 async def check_mirror(
-    url: str, key_file: Path, ca_file: Path | None, on_progress: Callable[[int, int], None]
+    url: str, key_file: Path, ca_file: Path | None, on_progress: Progress
 ) -> MirrorReport:
     check_url("The mirror", url)
     key = pep381.read_public_key(read_text(key_file))
@@ -60,19 +59,15 @@ async def check_mirror(
             except WheelgateError as error:
                 report.problems.append(f"{project}: {file.filename}: {error}")
 
-    async def work() -> None:
-        while waiting:
-            project = waiting.pop()
-            try:
-                await check(project)
-            except WheelgateError as error:
-                report.problems.append(f"{project}: {error}")
-            on_progress(total - len(waiting), total)
+    async def check_and_note(project: Name) -> None:
+        try:
+            await check(project)
+        except WheelgateError as error:
+            report.problems.append(f"{project}: {error}")
 
     try:
-        waiting = [name for name, _ in parse_project_list(await get("simple/")) if name]
-        total = len(waiting)
-        await asyncio.gather(*(work() for _ in range(PROJECTS_AT_ONCE)))
+        projects = [name for name, _ in parse_project_list(await get("simple/")) if name]
+        await for_each(projects, check_and_note, PROJECTS_AT_ONCE, on_progress)
     finally:
         await client.close()
     return report

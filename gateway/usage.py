@@ -7,6 +7,7 @@ from collections import defaultdict
 from sqlalchemy import Connection
 
 from protocol.errors import StorageError
+from protocol.model import METADATA
 from protocol.tally import Series, Tally
 from protocol.times import iso
 from store import cached_files, counters, downloads
@@ -43,7 +44,7 @@ class Usage:
 
         def write(connection: Connection) -> None:
             cached_files.touch(connection, {download for download, _ in counts}, now)
-            files = {key: n for key, n in counts.items() if not key[0][2].endswith(".metadata")}
+            files = {key: n for key, n in counts.items() if not key[0][2].endswith(METADATA)}
             downloads.add(connection, iso(now)[:10], files)
             counters.add(connection, now, risen)
 

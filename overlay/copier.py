@@ -15,7 +15,7 @@ from protocol.archives import read_metadata
 from protocol.batches import batches
 from protocol.cpu import BYTES_PER_FILE, compute
 from protocol.errors import DiskFull, Invalid
-from protocol.model import File, Page
+from protocol.model import QUARANTINED, File, Page
 from protocol.names import Name, printable
 from protocol.simple_parse import parse_page
 from protocol.times import iso
@@ -73,7 +73,7 @@ class Copier:
         if outcome is Verdict.STALE or (outcome.serial or 2**63) < (wanted.serial or 0):
             return Setback("the origin's page is stale", wanted.serial)
         page = outcome.value
-        offered = [] if page.status == "quarantined" else page.files
+        offered = [] if page.status == QUARANTINED else page.files
         held = {row.filename: row for row in rows if not row.purged}
         lacking = [file for file in offered if not _is_held(held.get(file.filename), file)]
         problems: list[str] = []

@@ -77,6 +77,11 @@ class ChangelogPage:
         return self.rows[-1].serial if self.rows else max(self.cursor, self.head)
 
 
+def has_dtd(xml: bytes) -> bool:
+    """Checked before parsing. Dropping NULs finds one in UTF-16 and UTF-32 too."""
+    return b"<!DOCTYPE" in xml.replace(b"\0", b"")
+
+
 def _integer(number: int) -> str:
     # bandersnatch rejects a whole answer that holds one i8, so it is used only where it must be.
     return f"<int>{number}</int>" if -(2**31) <= number < 2**31 else f"<i8>{number}</i8>"

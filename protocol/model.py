@@ -15,6 +15,9 @@ HASH_LENGTHS = {"sha256": 64, "sha512": 128, "sha384": 96, "sha224": 56, "sha1":
 
 ANY_KEY = "-"
 LOCAL_DOMAIN = "local"
+METADATA = ".metadata"
+"""Added to a file's name or URL, it names that file's core metadata."""
+QUARANTINED = "quarantined"
 
 
 def best_hash(hashes: dict[str, str]) -> str | None:

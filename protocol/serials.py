@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+SERIAL_HEADER = "X-PyPI-Last-Serial"
 MAX_SERIAL = 2**63 - 1
 
 

@@ -9,6 +9,7 @@ from protocol.cpu import BYTES_PER_FILE, compute
 from protocol.errors import Offline
 from protocol.freshness import Stamp
 from protocol.model import (
+    QUARANTINED,
     Exclusion,
     File,
     ListQuery,
@@ -30,7 +31,6 @@ from upstream.page_cache import PageCache
 from upstream.refresher import Version
 
 NOT_HELD = "not held here, and the gateway is offline"
-QUARANTINED = "quarantined"
 
 
 class CachedIndex:

@@ -16,7 +16,7 @@ from protocol.archives import MAX_METADATA, read_metadata
 from protocol.core_metadata import parse_fields, summary_of
 from protocol.errors import DiskFull, Invalid, NotFound, StorageError, UpstreamError
 from protocol.flights import Flights
-from protocol.model import Content, File, Streamed, best_hash
+from protocol.model import METADATA, Content, File, Streamed, best_hash
 from protocol.names import Name
 from protocol.tally import Tally
 from store import cached_files, eviction, pages, references
@@ -29,7 +29,6 @@ from upstream.download import Download, Missing
 from upstream.fill import Fill
 
 log = logging.getLogger(__name__)
-METADATA = ".metadata"
 MAX_FILLS = 256
 
 

@@ -100,15 +100,12 @@ class Fill:
         self._progress.set()
         self._progress = asyncio.Event()
 
-    async def _wait(self, until: Callable[[], bool]) -> None:
-        while not (until() or self._is_verified or self._has_no_room):
+    async def begun(self) -> None:
+        """Wait until the upstream has answered, so that a refusal can still be reported."""
+        while not (self._has_begun or self._is_verified or self._has_no_room):
             if self._error:
                 raise self._error
             await self._progress.wait()
-
-    async def begun(self) -> None:
-        """Wait until the upstream has answered, so that a refusal can still be reported."""
-        await self._wait(lambda: self._has_begun)
 
     async def read(self, start: int, stop: int | None) -> AsyncGenerator[bytes, None]:
         """The last byte is held back until the whole file is verified."""

@@ -14,7 +14,7 @@ from config.settings import IndexSettings
 from config.units import MIB, Size
 from protocol.errors import UpstreamError
 from protocol.names import ROOT, Name
-from protocol.serials import is_stale, parse_serial
+from protocol.serials import SERIAL_HEADER, is_stale, parse_serial
 from protocol.simple_parse import is_page_of
 from protocol.simple_render import HTML, JSON, LEGACY_HTML
 from protocol.tally import Tally, count_latency
@@ -28,7 +28,6 @@ T = TypeVar("T")
 
 MAX_PAGE = Size(256 * MIB)
 DOWN_FOR = 10.0
-SERIAL_HEADER = "X-PyPI-Last-Serial"
 _ASK = {"Accept": f"{JSON}, {HTML};q=0.2, {LEGACY_HTML};q=0.01"}
 
 Parser = Callable[[bytes, str], Awaitable[tuple[T, int | None]]]

@@ -7,7 +7,7 @@ from xml.parsers.expat import ExpatError
 
 import msgspec
 
-from protocol.changelog import ORIGIN_HEADER, OriginState, call_xml
+from protocol.changelog import ORIGIN_HEADER, OriginState, call_xml, has_dtd
 from protocol.cpu import compute
 from protocol.errors import UpstreamError
 from protocol.names import VALID_NAME, Name, normalise
@@ -86,7 +86,7 @@ def _name(text: str) -> Name:
 
 def _result(body: bytes, expected: type[T], method: str) -> T:
     try:
-        if b"<!DOCTYPE" in body.replace(b"\0", b""):
+        if has_dtd(body):
             raise ValueError("it has a DTD")
         (value,), _ = xmlrpc.client.loads(body)
         return msgspec.convert(value, expected)

@@ -13,10 +13,10 @@ from gateway.air_gap.volumes import Reader, start_writeback
 from protocol import bundles
 from protocol.bundles import CachedEntry, HostedEntry, Manifest, Member
 from protocol.errors import Invalid
+from protocol.model import METADATA
 from protocol.times import iso
 from store.copying import Progress, Write, pump
 from store.scratch import Digests, disk_errors
-from upstream.files import METADATA
 
 
 class Summary(Struct):

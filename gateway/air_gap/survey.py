@@ -18,12 +18,12 @@ from protocol.bundles import (
     PageEntry,
     needs,
 )
+from protocol.model import METADATA
 from protocol.names import Name
 from store import pages, schema
 from store.cached_files import CachedFile
 from store.hosted import HostedFile
 from store.scratch import Partial
-from upstream.files import METADATA
 
 
 class Scope(NamedTuple):

@@ -14,6 +14,7 @@ from gateway.http.routing import Kind
 from protocol.freshness import Lease
 from protocol.model import Content
 from protocol.names import Name
+from protocol.serials import SERIAL_HEADER
 
 SINGLE_WRITE = 2 * MIB
 """A larger body is sent in pieces, so that a slow client cannot make us hold a copy of it."""
@@ -115,5 +116,5 @@ def page_answer(
     if gzip:
         headers["Content-Encoding"] = "gzip"
     if serial is not None:
-        headers["X-PyPI-Last-Serial"] = str(serial)
+        headers[SERIAL_HEADER] = str(serial)
     return Answer(subject, lease, headers, body)

@@ -17,12 +17,11 @@ from gateway.usage import Usage
 from gateway.wiring import Gateway
 from protocol.errors import NotFound, StorageError
 from protocol.freshness import Lease
-from protocol.model import ANY_KEY, Content, File, Query
+from protocol.model import ANY_KEY, METADATA, Content, File, Query
 from protocol.names import Name, possible_projects
 from store.content import read_whole
 
 HELD_IN_MEMORY = 256 * KIB
-METADATA = ".metadata"
 _PYPI_FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
 _PYPI_PATH = re.compile(f"/({_PYPI_FOLDER})/")
 

@@ -67,7 +67,7 @@ class RpcView(XMLRPCView):  # type: ignore[misc]
         parser = etree.XMLParser(
             resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
         )
-        if b"<!DOCTYPE" in xml_string.replace(b"\0", b""):
+        if changelog.has_dtd(xml_string):
             raise Fault(changelog.PARSE_ERROR, "a DTD is not accepted")
         try:
             root: Any = etree.fromstring(xml_string, parser)

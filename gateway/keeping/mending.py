@@ -11,7 +11,7 @@ from config.errors import WheelgateError
 from gateway.wiring import Gateway
 from protocol.archives import read_metadata
 from protocol.errors import Invalid, NotFound, Offline
-from protocol.model import File, Page, Query
+from protocol.model import METADATA, File, Page, Query
 from protocol.names import Name
 from protocol.simple_parse import parse_page
 from store import cached_files, pages, references, schema
@@ -23,7 +23,6 @@ from store.scratch import disk_errors
 from store.statements import upsert
 from store.store import Store
 from upstream.download import Download
-from upstream.files import METADATA
 from upstream.mirrors import Fetched, Mirrors
 
 _BY_HAND = "upload or import the same file again, or restore a backup"
