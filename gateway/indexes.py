@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from cachetools import LRUCache
+from msgspec.structs import astuple
 
 from config.settings import IndexSettings, Policy, Settings
 from overlay.advisories import Advisories
@@ -85,18 +86,24 @@ class Indexes:
             raise NotFound(f"{index} has no project named {query.project}")
         return found.page, found
 
-    async def file(self, index: str, project: Name, filename: str, key: str) -> tuple[File, Lease]:
-        found = await self[index].look_up(Query(project, filename))
+    async def files(
+        self, index: str, project: Name, key: str, *filenames: str
+    ) -> tuple[list[File], Lease]:
+        """Raises for the first that is blocked or missing."""
+        found = await self[index].look_up(Query(project, tuple(set(filenames))))
         if found.blocked:
-            raise self._blocked(filename, found.blocked)
-        for file in found.page.files if found.page else ():
-            if file.has_key(key):
-                return file, found.lease
-        for exclusion in found.excluded:
-            if exclusion.file.has_key(key) and exclusion.rule != NOT_HELD:
-                raise self._blocked(filename, exclusion.rule)
-        await self._refuse_if_offline(found, project, version_of(filename, project))
-        raise NotFound(f"{index} has no such file of {project}")
+            raise self._blocked(filenames[0], found.blocked)
+        offered = {
+            f.filename: f for f in (found.page.files if found.page else ()) if f.has_key(key)
+        }
+        for filename in filenames:
+            if filename not in offered:
+                for file, rule, _ in map(astuple, found.excluded):
+                    if file.filename == filename and file.has_key(key) and rule != NOT_HELD:
+                        raise self._blocked(filename, rule)
+                await self._refuse_if_offline(found, project, version_of(filename, project))
+                raise NotFound(f"{index} has no such file of {project}")
+        return [offered[filename] for filename in filenames], found.lease
 
     def _blocked(self, what: str, rule: str) -> Blocked:
         self._tally["policy_blocks",] += 1

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import gc
+import os
 import resource
 import sys
 from contextlib import suppress
@@ -24,6 +25,17 @@ async def return_memory() -> None:
     """glibc keeps what a large page needed for a moment, unless it is asked to give it back."""
     if glibc := _glibc():
         await asyncio.to_thread(glibc.malloc_trim, 0)
+
+
+def import_aiohttp() -> None:
+    """Left alone it reads the system's certificates twice, for TLS contexts that we never use."""
+    trusted = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        import aiohttp  # noqa: F401
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update({} if trusted is None else {"SSL_CERT_FILE": trusted})
 
 
 def tune() -> None:

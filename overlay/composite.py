@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -81,7 +82,8 @@ class Overlay:
 
 def _settles(query: Query, answer: Lookup) -> bool:
     """The earlier layer wins a filename, so an outage further down cannot matter to it."""
-    return bool(query.filename and (answer.excluded or (answer.page and answer.page.files)))
+    found = chain(answer.page.files if answer.page else (), (each.file for each in answer.excluded))
+    return bool(query.filenames) and {file.filename for file in found} >= set(query.filenames)
 
 
 def _pool(owners: list[Lookup]) -> tuple[Page, tuple[Exclusion, ...]]:

@@ -1,42 +1,29 @@
 """Making one of a follower's projects the same as its origin's."""
 
-import asyncio
 import time
-from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 
 from sqlalchemy import Connection
 
-from config.errors import WheelgateError
 from overlay import lifecycle
-from overlay.distributions import Distribution, describe
+from overlay.distributions import Distribution
+from overlay.fetching import Fetcher, yank_reason
 from overlay.publishing import host
-from protocol.archives import read_metadata
 from protocol.batches import batches
 from protocol.cpu import BYTES_PER_FILE, compute
-from protocol.errors import DiskFull, Invalid
-from protocol.model import QUARANTINED, File, Page
-from protocol.names import Name, printable
+from protocol.model import FILES_TOGETHER, QUARANTINED, File, Page
+from protocol.names import Name
 from protocol.simple_parse import parse_page
-from protocol.times import iso
-from store import eviction, followed, hosted, journal, pages, references
+from store import followed, hosted, journal, pages, references
 from store.followed import FollowedPage, Setback, Signatures
 from store.hosted import HostedFile
-from store.scratch import Digests, Partial
 from store.store import Store
-from upstream.download import Download
 from upstream.mirrors import Validators, Verdict
 from upstream.origin import Origin
 
 ACTOR = "mirror sync"
 REMOVED = 0.0
 """As `missing_since`: the changelog says that the project is gone, so a 404 needs no grace."""
-DOWNLOADS = 12
-FILES_PER_COMMIT = 32
-
-
-def _yank_reason(file: File) -> str | None:
-    return None if not file.yanked else "" if file.yanked is True else printable(file.yanked)
 
 
 def _is_held(row: HostedFile | None, file: File) -> bool:
@@ -53,7 +40,7 @@ class Copier:
         self._origin = origin
         self._source = origin.pages.source
         self._grace = grace
-        self._downloads = asyncio.Semaphore(DOWNLOADS)
+        self._fetcher = Fetcher(index, store, origin)
 
     async def copy(self, project: Name, wanted: Setback, conditional: bool) -> Setback | None:
         """`wanted` has the serial to reach. Returns why it is not up to date, if it is not."""
@@ -76,15 +63,22 @@ class Copier:
         offered = [] if page.status == QUARANTINED else page.files
         held = {row.filename: row for row in rows if not row.purged}
         lacking = [file for file in offered if not _is_held(held.get(file.filename), file)]
+        signed = await self._signatures(project)
         problems: list[str] = []
-        for batch in batches(lacking, FILES_PER_COMMIT):
-            problems += await self._add(project, batch)
-        signatures = await self._signatures(project)
-        etag = None if problems else outcome.validators.etag
-        settle = partial(
-            self._settle, project=project, offered=offered, etag=etag, signed=signatures
-        )
-        if not await self._store.db.write(settle, outcome.serial):
+
+        def commit(connection: Connection, fetched: list[Distribution], is_last: bool) -> bool:
+            host(connection, self._store.blobs, ACTOR, *fetched)
+            etag = None if problems else outcome.validators.etag
+            return not is_last or self._settle(
+                connection, project, outcome.serial, offered, etag, signed
+            )
+
+        rounds = list(batches(lacking, FILES_TOGETHER)) or [[]]
+        for batch in rounds:
+            async with self._fetcher.batch(project, batch, problems) as fetched:
+                is_current = await self._store.db.write(commit, fetched, batch is rounds[-1])
+            self.added += len(fetched)
+        if not is_current:
             return Setback("the origin's page is stale", wanted.serial)
         if replaced := [held[f.filename].sha256 for f in lacking if f.filename in held]:
             await self._store.db.write_cache(references.release, self._store.blobs, replaced)
@@ -131,57 +125,11 @@ class Copier:
             await self._origin.signatures(project) if state and state.name == self._index else None
         )
 
-    async def _add(self, project: Name, files: list[File]) -> list[str]:
-        """Returns the problems. A file that fails holds back no other."""
-        problems = []
-
-        async def fetch(file: File, written: Partial) -> Distribution | None:
-            try:
-                async with self._downloads:
-                    return await self._fetch(project, file, written)
-            except WheelgateError as error:
-                problems.append(f"{file.filename}: {error}")
-                return None
-
-        def commit(connection: Connection, fetched: list[Distribution]) -> None:
-            host(connection, self._store.blobs, ACTOR, *fetched)
-
-        with ExitStack() as stack:
-            work = [fetch(file, stack.enter_context(self._store.scratch.new())) for file in files]
-            fetched = [each for each in await asyncio.gather(*work) if each]
-            await self._store.db.write(commit, fetched)
-        self.added += len(fetched)
-        return problems
-
-    async def _fetch(self, project: Name, file: File, written: Partial) -> Distribution:
-        if not await eviction.make_room(self._store, file.size or 0):
-            raise DiskFull("the disk is too full")
-        download = Download(self._origin.client, file.filename, file.url, file.hashes, file.size)
-        async with aclosing(download.chunks()) as chunks:
-            async for chunk in chunks:
-                await written.write(chunk)
-        return await asyncio.to_thread(self._keep, project, file, written, download.digests)
-
-    def _keep(self, project: Name, file: File, written: Partial, digests: Digests) -> Distribution:
-        metadata = None
-        # A mirror copies what its origin lists, even a file that an upload would be refused for.
-        with suppress(Invalid), written.path.open("rb") as archive:
-            metadata = read_metadata(archive, file.filename)
-        described = describe(written.path, digests, self._index, project, file.filename, metadata)
-        self._store.blobs.put(written.path, described.row.sha256)
-        row = described.row._replace(
-            upload_time=file.upload_time or iso(time.time()),
-            requires_python=file.requires_python and printable(file.requires_python),
-            yanked=_yank_reason(file),
-        )
-        return described._replace(row=row)
-
     def _settle(
         self,
         connection: Connection,
-        serial: int | None,
-        *,
         project: Name,
+        serial: int | None,
         offered: list[File],
         etag: str | None,
         signed: Signatures | None,
@@ -196,7 +144,7 @@ class Copier:
             if file is None or not _is_held(row, file):
                 wanted.append((row, row._replace(deleted_at=row.deleted_at or time.time())))
             elif not row.purged:
-                wanted.append((row, row._replace(deleted_at=None, yanked=_yank_reason(file))))
+                wanted.append((row, row._replace(deleted_at=None, yanked=yank_reason(file))))
         self.changed += lifecycle.conform(connection, ACTOR, wanted)
         if not hosted.owns(connection, self._index, project):
             hosted.own(connection, self._index, project, None)

@@ -32,9 +32,8 @@ class Distribution(NamedTuple):
     path: Path
     row: HostedFile
     metadata: bytes | None
-    summary: str
-    claims: tuple[str, str]
-    """The name and version in its metadata."""
+    summary: str = ""
+    """The project's from now on, unless it is empty."""
 
 
 def check_filename(filename: str, project: Name) -> str:
@@ -70,7 +69,7 @@ def identity_of(filename: str, version: str) -> str:
 def describe(
     path: Path, digests: Digests, index: str, project: Name, filename: str, metadata: bytes | None
 ) -> Distribution:
-    fields = parse_fields(metadata or b"")
+    """Without what its metadata says."""
     version = version_of(filename, project)
     row = HostedFile(
         project=project,
@@ -81,11 +80,10 @@ def describe(
         sha256=digests["sha256"],
         size=digests.size,
         upload_time=None,
-        requires_python=" ".join(fields.get("requires_python", "").split()) or None,
+        requires_python=None,
         metadata_sha256=hashlib.sha256(metadata).hexdigest() if metadata else None,
     )
-    claims = fields.get("name", "").strip(), fields.get("version", "").strip()
-    return Distribution(path, row, metadata or None, summary_of(fields), claims)
+    return Distribution(path, row, metadata or None)
 
 
 def inspect(path: Path, digests: Digests, index: str, project: Name, filename: str) -> Distribution:
@@ -93,13 +91,15 @@ def inspect(path: Path, digests: Digests, index: str, project: Name, filename: s
     version = check_filename(filename, project)
     with disk_errors(), path.open("rb") as archive:
         metadata = read_metadata(archive, filename)
-    distribution = describe(path, digests, index, project, filename, metadata)
-    if metadata is not None:
-        name, inside = distribution.claims
-        if fold(name) != project or not same_version(inside, version):
-            raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
-    check_requires_python(distribution.row.requires_python)
-    return distribution
+    fields = parse_fields(metadata or b"")
+    name, inside = fields.get("name", "").strip(), fields.get("version", "").strip()
+    if metadata is not None and (fold(name) != project or not same_version(inside, version)):
+        raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
+    requires_python = " ".join(fields.get("requires_python", "").split()) or None
+    check_requires_python(requires_python)
+    new = describe(path, digests, index, project, filename, metadata)
+    row = new.row._replace(requires_python=requires_python)
+    return new._replace(row=row, summary=summary_of(fields))
 
 
 def check_requires_python(text: str | None) -> None:

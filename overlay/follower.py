@@ -15,13 +15,14 @@ from protocol.changelog import PAGE_ROWS
 from protocol.errors import Invalid
 from protocol.names import Name, normalise
 from store import followed, hosted, pages
+from store.copying import for_each
 from store.followed import Progress, Setback
 from store.store import Store
 from upstream.origin import NoChangelog, Origin
 
 log = logging.getLogger(__name__)
 
-PROJECTS_AT_ONCE = 6
+PROJECTS_AT_ONCE = 12
 CRAWL_EVERY = DAY
 """Some changes have no changelog row, such as a file coming of age under the origin's policy."""
 
@@ -166,27 +167,25 @@ class _Sync:
         await self._copy(again, conditional=False)
 
     async def _copy(self, wanted: dict[Name, Setback], conditional: bool) -> None:
-        setbacks, queue = self._progress.setbacks, iter(wanted.items())
+        setbacks = self._progress.setbacks
         self._total += len(wanted)
 
-        async def work() -> None:
-            for project, goal in queue:
-                if (earlier := setbacks.get(project)) and goal.serial is None:
-                    goal = earlier
-                try:
-                    setback = await self._copier.copy(project, goal, conditional and not earlier)
-                except WheelgateError as error:
-                    setback = Setback(str(error), goal.serial, goal.missing_since)
-                setbacks.pop(project, None)
-                if setback:
-                    setbacks[project] = setback
-                self._tried.add(project)
-                self._done += 1
-                self._on_progress(self._done, self._total)
+        async def copy(project: Name) -> None:
+            goal = wanted[project]
+            if (earlier := setbacks.get(project)) and goal.serial is None:
+                goal = earlier
+            try:
+                setback = await self._copier.copy(project, goal, conditional and not earlier)
+            except WheelgateError as error:
+                setback = Setback(str(error), goal.serial, goal.missing_since)
+            setbacks.pop(project, None)
+            if setback:
+                setbacks[project] = setback
+            self._tried.add(project)
+            self._done += 1
+            self._on_progress(self._done, self._total)
 
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(PROJECTS_AT_ONCE, len(wanted))):
-                group.create_task(work())
+        await for_each(wanted, copy, PROJECTS_AT_ONCE)
 
     async def _save(self) -> None:
         await self._db.write_cache(followed.save_progress, self._name, self._progress)

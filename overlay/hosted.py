@@ -55,7 +55,7 @@ class HostedIndex:
     def _read(self, connection: Connection, query: Query) -> Page | None:
         if not hosted.owns(connection, self.name, query.project):
             return None
-        rows = hosted.files(connection, self.name, query.project, query.filename)
+        rows = hosted.files(connection, self.name, query.project, *query.filenames)
         files = sorted((as_file(row) for row in rows if row.deleted_at is None), key=listing_order)
         return Page(query.project, files, serial=journal.project_serial(connection, query.project))
 

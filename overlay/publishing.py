@@ -52,8 +52,7 @@ def host(connection: Connection, blobs: Blobs, actor: str, *added: Distribution)
     rows = [new.row for new in added]
     for new in added:
         references.ensure(blobs, new.path, new.row.sha256)
-        if new.metadata and new.row.metadata_sha256:
-            hosted.save_metadata(connection, new.row.metadata_sha256, new.metadata)
+    hosted.save_metadata(connection, *(new.metadata for new in added if new.metadata))
     for key, summary in {(n.row.index_name, n.row.project): n.summary for n in added}.items():
         hosted.own(connection, *key, summary)
     hosted.save(connection, *rows)
@@ -80,7 +79,7 @@ async def publish(
     def prepare() -> Distribution:
         check_requires_python(requires_python)
         inspected = inspect(path, digests, index, project, filename)
-        store.blobs.put(path, inspected.row.sha256)
+        store.blobs.put({inspected.row.sha256: path})
         return inspected
 
     def commit(connection: Connection, new: Distribution) -> bool:

@@ -18,6 +18,8 @@ LOCAL_DOMAIN = "local"
 METADATA = ".metadata"
 """Added to a file's name or URL, it names that file's core metadata."""
 QUARANTINED = "quarantined"
+FILES_TOGETHER = 32
+"""How many of a project's files a follower may ask for in one request."""
 
 
 def best_hash(hashes: dict[str, str]) -> str | None:
@@ -92,8 +94,8 @@ class Reach(IntEnum):
 
 class Query(Struct, frozen=True):
     project: Name
-    filename: str | None = None
-    """Narrows the page to this file. The decision about it is the same as on the whole page."""
+    filenames: tuple[str, ...] = ()
+    """Narrows the page to these. The decision about each is the same as on the whole page."""
     reach: Reach = Reach.PUBLIC
     stored_only: bool = False
     """Answer from what is stored, with no call to an upstream."""

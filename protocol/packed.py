@@ -26,17 +26,15 @@ def pack(page: Page) -> bytes:
     return b"".join([head, *map(_encoder.encode_lines, batches(page.files))])
 
 
-def unpack(packed: bytes, filename: str | None = None) -> Page:
-    """The whole page, or the page narrowed to one file."""
-    start = packed.index(b"\n")
+def unpack(packed: bytes, *filenames: str) -> Page:
+    """The whole page, or the page narrowed to some files."""
+    start, stop = packed.index(b"\n"), len(packed) - 1
     page = _decode_page(packed[:start])
-    stop = len(packed) - 1
-    if filename is not None:
-        start = packed.rfind(b"\n[" + _encoder.encode(filename) + b",")
-        if start < 0:
-            return page
-        stop = packed.index(b"\n", start + 1)
-    while start < stop:
+    for filename in filenames:
+        if (found := packed.rfind(b"\n[" + _encoder.encode(filename) + b",")) >= 0:
+            page.files.extend(_decode_files(packed[found : packed.index(b"\n", found + 1)]))
+        give_way()
+    while start < stop and not filenames:
         cut = packed.index(b"\n", min(start + _SLICE, stop))
         page.files.extend(_decode_files(memoryview(packed)[start:cut]))
         start = cut

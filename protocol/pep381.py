@@ -16,6 +16,24 @@ if TYPE_CHECKING:
 COLUMNS = ["package", "filename", "useragent", "count"]
 MAX_STATISTICS = Size(128 * MIB)
 
+# DSA's p, q and g are public, and any number of keys may share them. Finding new ones takes a
+# random time, up to many seconds, which a follower's first sync would have to wait out.
+_DOMAIN = (
+    "bf3b1b58b7b4eaa91e0ef140acfa31e915a1534a4b96f97ee4f3abf1b2540f16cd154ad3d931f837dd661fa5"
+    "358792461b23f77605817c6fa128cfaf80e6b34e631085d7f321436667ce1f9fc963239a87c70ff5a2bb76fc"
+    "53efbb0e4cd57e42d6e16ac9879d5f43c7f8c957e75427b6c5e67f7d0e3f519d79fa66e65b5a771843f4d13d"
+    "09262d197b112f9c0f4cf533e9db5f62e5122f104df0ba557f8a1338883d68cacdc74efebbfad8444cbc6c9d"
+    "c4130db79b7d171f1f862f124dc09b908ca560564a7db871ffa72c4245f657fe523c359e23c07caa4f2053c6"
+    "73dfe2fcb18d74d13e03b2f7e7510372641d56534e63f4c54969e4648a639ad4e15970fd",
+    "c03a5b16384c806953f6a8ac2733e7d7f0479f774285df1044ebc879",
+    "94a55ad65a58db5ba861c8169435f230d7f4c458ba3d5f52bf749f2894865ece735bb6239f69dce5ee6e4049"
+    "763200b75bcd3dd5877658a4cddf5eed2a0dfb642e67708c389ed513abadb7066081489c5cc31a64ca7b6813"
+    "1bcd6c5f62ad5469b378f1fe27bea61eb66ade4ca2947499ddaca013563104c3fe893ca42cd2d6247dbeff30"
+    "0bbd798e7ca67147b85666d8fbd439fd39b68ab09bc3cb28f049f31f9253c96fab38f125986f5a3a1d5ea891"
+    "b2b735f815913143d1a2d2d26f8cc54eaa1772b7d632c04f1208d849580e5d34ad473fdd131f5903dd1989e7"
+    "fb86001c23a36512fdf1945e9e3982f7d7a4438f1abdf40a7b48814c86b63f8397a05f32",
+)
+
 Statistics = Counter[tuple[str, ...]]
 """Counts by package, filename and user agent."""
 
@@ -63,7 +81,8 @@ class ServerKey:
     def generate(cls) -> "ServerKey":
         from Crypto.PublicKey import DSA
 
-        key = DSA.generate(2048)
+        p, q, g = (int(number, 16) for number in _DOMAIN)
+        key = DSA.generate(2048, domain=(p, q, g))
         return cls([f"{getattr(key, name):x}" for name in "ygpqx"])
 
     @property

@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -19,8 +19,8 @@ class Blobs(Protocol):
     async def open(self, sha256: str, size: int) -> Content | None:
         """None when it is missing or has another size."""
 
-    def put(self, source: Path, sha256: str) -> None:
-        """Durable on return. `source` stays where it is, and must not change afterwards."""
+    def put(self, sources: Mapping[str, Path]) -> None:
+        """Files by hash, durable on return. Each stays where it is, and must not change again."""
 
     def has(self, sha256: str) -> bool: ...
 
@@ -32,12 +32,21 @@ class Blobs(Protocol):
         """Where a client can fetch it without us for a while, if there is such a place."""
 
 
-def sync_path(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def write_behind(descriptor: int) -> None:
+    """Have the disk start on what was written, so that a later sync has little to wait for."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def sync_path(*paths: Path | str) -> None:
+    """Files or folders. Several are written out together, not one after another."""
+    for step in (write_behind, os.fsync) if len(paths) > 1 else (os.fsync,):
+        for path in paths:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                step(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 class DiskBlobs:
@@ -45,8 +54,12 @@ class DiskBlobs:
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
+    def _name(self, sha256: str) -> str:
+        """As text: making a Path costs more than the system call that it is for."""
+        return f"{self._folder}/{sha256[:2]}/{sha256[2:]}"
+
     def path(self, sha256: str) -> Path:
-        return self._folder / f"{sha256[:2]}/{sha256[2:]}"
+        return Path(self._name(sha256))
 
     async def open(self, sha256: str, size: int) -> OnDisk | None:
         path = self.path(sha256)
@@ -55,20 +68,23 @@ class DiskBlobs:
                 return OnDisk(path, size, sha256)
         return None
 
-    def put(self, source: Path, sha256: str) -> None:
-        target = self.path(sha256)
+    def put(self, sources: Mapping[str, Path]) -> None:
+        folders = {f"{self._folder}/{sha256[:2]}" for sha256 in sources}
         with disk_errors():
-            if not target.parent.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
+            if missing := [folder for folder in folders if not os.access(folder, os.F_OK)]:
+                for folder in missing:
+                    Path(folder).mkdir(parents=True, exist_ok=True)
                 sync_path(self._folder)
-            sync_path(source)
-            try:
-                os.link(source, target)
-            except OSError as error:
-                if error.errno not in (errno.EEXIST, errno.EXDEV, errno.EPERM, errno.ENOTSUP):
-                    raise
-                self._replace(source, target)
-            sync_path(target.parent)
+            sync_path(*sources.values())
+            for sha256, source in sources.items():
+                try:
+                    os.link(source, self._name(sha256))
+                except OSError as error:
+                    if error.errno not in (errno.EEXIST, errno.EXDEV, errno.EPERM, errno.ENOTSUP):
+                        raise
+                    self._replace(source, self.path(sha256))
+            for folder in folders:
+                sync_path(folder)
 
     @staticmethod
     def _replace(source: Path, target: Path) -> None:
@@ -82,7 +98,7 @@ class DiskBlobs:
             copy.unlink(missing_ok=True)
 
     def has(self, sha256: str) -> bool:
-        return self.path(sha256).exists()
+        return os.access(self._name(sha256), os.F_OK)
 
     def remove(self, digests: Iterable[str]) -> None:
         with disk_errors():

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam
 
 from protocol.model import ANY_KEY, File
 from protocol.names import Name
 from store import state
 from store.changes import announce, files_of
 from store.schema import cached_files
-from store.statements import matching, upsert
+from store.statements import ProjectFiles, matching, upsert
 
 TOTAL = "cache-bytes"
 
@@ -31,8 +31,7 @@ class CachedFile(NamedTuple):
 
 
 _KEY = ("index_name", "project", "filename")
-_OF_PROJECT = select(cached_files).where(matching(cached_files, "index_name", "project"))
-_ONE = _OF_PROJECT.where(matching(cached_files, "filename"))
+_FILES = ProjectFiles(cached_files)
 _DELETE = cached_files.delete().where(matching(cached_files, *_KEY))
 _TOUCH = (
     cached_files.update()
@@ -42,10 +41,10 @@ _TOUCH = (
 
 
 def held(
-    connection: Connection, index: str, project: Name, filename: str | None = None
+    connection: Connection, index: str, project: Name, *filenames: str
 ) -> dict[str, CachedFile]:
-    where = {"index_name": index, "project": project, "filename": filename}
-    rows = connection.execute(_OF_PROJECT if filename is None else _ONE, where)
+    """With no filenames, all of the project's."""
+    rows = _FILES.among(connection, index, project, filenames)
     return {row.filename: CachedFile._make(row) for row in rows}
 
 

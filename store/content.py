@@ -7,7 +7,7 @@ from pathlib import Path
 
 from config.units import KIB
 from protocol.errors import TooLarge
-from protocol.model import Content, OnDisk
+from protocol.model import Content, OnDisk, Streamed
 from store.scratch import Scratch, disk_errors
 
 CHUNK = 256 * KIB
@@ -19,13 +19,28 @@ async def chunks_of(
     if isinstance(content, OnDisk):
         with disk_errors(), content.path.open("rb", buffering=0) as file:
             remaining = (content.size if stop is None else stop) - file.seek(start)
-            while chunk := await asyncio.to_thread(file.read, min(CHUNK, remaining)):
+            while remaining and (
+                chunk := await asyncio.to_thread(file.read, min(CHUNK, remaining))
+            ):
                 remaining -= len(chunk)
                 yield chunk
     else:
         async with aclosing(content.read(start, stop)) as chunks:
             async for chunk in chunks:
                 yield chunk
+
+
+def joined(parts: list[Content]) -> Streamed:
+    """One after another. It is read whole, never by range."""
+
+    async def read(*_: object) -> AsyncGenerator[bytes, None]:
+        for part in parts:
+            async with aclosing(chunks_of(part)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    sizes = [part.size for part in parts if part.size is not None]
+    return Streamed(sum(sizes) if len(sizes) == len(parts) else None, read)
 
 
 async def read_whole(content: Content, limit: int, what: str) -> bytes:

@@ -3,6 +3,7 @@
 A deleted file keeps its row for good, so that its filename can never name other bytes.
 """
 
+import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from protocol.names import Name
 from store import journal
 from store.schema import hosted_files, hosted_metadata, hosted_projects
 from store.schema import journal as journal_table
-from store.statements import matching, upsert
+from store.statements import ProjectFiles, matching, upsert
 
 
 class HostedFile(NamedTuple):
@@ -43,9 +44,8 @@ class HostedFile(NamedTuple):
 _SUMMARY = select(hosted_projects.c.summary).where(
     matching(hosted_projects, "index_name", "project")
 )
-_FILES = select(hosted_files).where(matching(hosted_files, "index_name", "project"))
-_ONE_FILE = _FILES.where(matching(hosted_files, "filename"))
-_NAMESAKES = _FILES.where(matching(hosted_files, "identity"))
+_FILES = ProjectFiles(hosted_files)
+_NAMESAKES = _FILES.every.where(matching(hosted_files, "identity"))
 _METADATA = select(hosted_metadata.c.body).where(matching(hosted_metadata, "sha256"))
 _NEWEST_SERIAL = (
     select(func.max(journal_table.c.serial))
@@ -78,12 +78,9 @@ def disown(connection: Connection, index: str, project: Name) -> None:
     connection.execute(statement, {"index_name": index, "project": project})
 
 
-def files(
-    connection: Connection, index: str, project: Name, filename: str | None = None
-) -> list[HostedFile]:
-    """Deleted files too."""
-    where = {"index_name": index, "project": project, "filename": filename}
-    rows = connection.execute(_FILES if filename is None else _ONE_FILE, where)
+def files(connection: Connection, index: str, project: Name, *filenames: str) -> list[HostedFile]:
+    """Deleted files too. With no filenames, all of the project's."""
+    rows = _FILES.among(connection, index, project, filenames)
     return list(map(HostedFile._make, rows))
 
 
@@ -103,8 +100,9 @@ def save(connection: Connection, *saved: HostedFile) -> None:
     upsert(connection, hosted_files, *(file._asdict() for file in saved))
 
 
-def save_metadata(connection: Connection, sha256: str, body: bytes) -> None:
-    upsert(connection, hosted_metadata, {"sha256": sha256, "body": body}, replace=[])
+def save_metadata(connection: Connection, *bodies: bytes) -> None:
+    rows = ({"sha256": hashlib.sha256(body).hexdigest(), "body": body} for body in bodies)
+    upsert(connection, hosted_metadata, *rows, replace=[])
 
 
 def release_metadata(connection: Connection, purged: Iterable[HostedFile]) -> None:

@@ -13,7 +13,7 @@ from store.schema import cached_files, hosted_files
 def ensure(blobs: Blobs, source: Path, sha256: str) -> None:
     """Call it in the write that refers to a blob: a sweep may have taken it since it was put."""
     if not blobs.has(sha256):
-        blobs.put(source, sha256)
+        blobs.put({sha256: source})
 
 
 def unreferenced(connection: Connection, digests: Iterable[str]) -> list[str]:

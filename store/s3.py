@@ -4,7 +4,8 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -26,6 +27,7 @@ from store.scratch import Digests, Scratch
 log = logging.getLogger(__name__)
 PART = 5 * MIB
 MAX_PARTS = 10_000
+PUTS_AT_ONCE = 8
 SIGNED_FOR = timedelta(minutes=10)
 
 
@@ -62,7 +64,7 @@ class HotTier:
                 if self._added > self._cap // 4:
                     self._trim(self._cap - self._cap // 4)
                     self._added = size
-                self.blobs.put(source, sha256)
+                self.blobs.put({sha256: source})
 
     def _trim(self, room: int) -> None:
         held = []
@@ -133,7 +135,11 @@ class S3Blobs:
                     await asyncio.to_thread(self._hot.add, copy.path, sha256)
                 yield part
 
-    def put(self, source: Path, sha256: str) -> None:
+    def put(self, sources: Mapping[str, Path]) -> None:
+        with ThreadPoolExecutor(PUTS_AT_ONCE) as threads:
+            list(threads.map(self._put, sources.values(), sources))
+
+    def _put(self, source: Path, sha256: str) -> None:
         with _s3_errors():
             part = max(PART, source.stat().st_size // MAX_PARTS + 1)
             obstore.put(self._s3, _key(sha256), source, chunk_size=part, max_concurrency=2)

@@ -1,6 +1,6 @@
 """Statement shapes that the store's modules share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    CursorResult,
     Insert,
     Select,
     Table,
@@ -21,6 +22,25 @@ from sqlalchemy import (
 def matching(table: Table, *columns: str) -> ColumnElement[bool]:
     """Each column equals the parameter of its name."""
     return and_(*(table.c[name] == bindparam(name) for name in columns))
+
+
+class ProjectFiles:
+    """Reading a table that has a row for each file of each project of each index."""
+
+    def __init__(self, table: Table) -> None:
+        self.every = select(table).where(matching(table, "index_name", "project"))
+        self._one = self.every.where(matching(table, "filename"))
+        self._some = self.every.where(table.c.filename.in_(bindparam("filenames", expanding=True)))
+
+    def among(
+        self, connection: Connection, index: str, project: str, filenames: Sequence[str]
+    ) -> CursorResult[Any]:
+        """With no filenames, every row of the project."""
+        where = {"index_name": index, "project": project}
+        if len(filenames) == 1:  # A list is compiled again each time.
+            return connection.execute(self._one, {**where, "filename": filenames[0]})
+        statement = self._some if filenames else self.every
+        return connection.execute(statement, {**where, "filenames": filenames})
 
 
 @cache

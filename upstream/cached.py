@@ -61,14 +61,16 @@ class CachedIndex:
             if self.offline and self._reach is Reach.PRIVATE and not query.stored_only:
                 raise Offline(f"{self.name} may own {query.project}, but is offline")
             return Lookup(lease, asked=(self.name,))
-        page = await self._page(version, query.filename)
-        lacks_file = query.filename and not page.files and not query.stored_only
+        page = await self._page(version, query.filenames)
+        lacks_file = len(page.files) < len(query.filenames) and not query.stored_only
         if lacks_file and await self._cache.recheck(query.project):
             return await self.look_up(replace(query, stored_only=True))
         held: dict[str, CachedFile] = {}
         if self.offline or any("sha256" not in file.hashes for file in page.files):
             lease += (self._db.watch(files_of(self.name), query.project),)
-            held = await self._db.read(cached_files.held, self.name, query.project, query.filename)
+            held = await self._db.read(
+                cached_files.held, self.name, query.project, *query.filenames
+            )
         offered, excluded = await compute(len(page.files) / 10, partial(self._offer, page, held))
         # A private index keeps a name that it has lost, so that no public namesake steps in.
         is_gone = version.head.gone and not self._yanks_removed and self._reach is Reach.PUBLIC
@@ -77,11 +79,11 @@ class CachedIndex:
         return Lookup(lease, offered, (self.name,), excluded, asked=(self.name,))
 
     @staticmethod
-    async def _page(version: Version, filename: str | None) -> Page:
-        if version.page and filename is None:
+    async def _page(version: Version, filenames: tuple[str, ...]) -> Page:
+        if version.page and not filenames:
             return version.page
-        weight = len(version.packed) / BYTES_PER_FILE / (100 if filename else 2)
-        return await compute(weight, partial(unpack, version.packed, filename))
+        weight = len(version.packed) / BYTES_PER_FILE * (len(filenames) / 100 or 0.5)
+        return await compute(weight, partial(unpack, version.packed, *filenames))
 
     def _offer(self, page: Page, held: dict[str, CachedFile]) -> tuple[Page, tuple[Exclusion, ...]]:
         if page.status == QUARANTINED:

@@ -164,7 +164,7 @@ class CachedFiles:
                 pages.note_summary(connection, self._name, row.project, summary)
             return eviction.enforce_cap(connection, blobs, self._cap)
 
-        await asyncio.to_thread(blobs.put, source, row.sha256)
+        await asyncio.to_thread(blobs.put, {row.sha256: source})
         self._tally["evicted_bytes",] += await self._store.db.write_cache(record)
 
     async def _get_metadata(self, project: Name, file: File) -> bytes:

@@ -1,23 +1,31 @@
-"""The index that a follower copies: its changelog, its pages and their signatures."""
+"""The index that a follower copies: its changelog, signatures and small files."""
 
+import asyncio
 import xmlrpc.client
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
+from urllib.parse import urlencode
 from xml.parsers.expat import ExpatError
 
 import msgspec
 
+from config.units import KIB
 from protocol.changelog import ORIGIN_HEADER, OriginState, call_xml, has_dtd
 from protocol.cpu import compute
 from protocol.errors import UpstreamError
+from protocol.model import File
 from protocol.names import VALID_NAME, Name, normalise
 from store.followed import Signatures
+from store.scratch import Digests
 from upstream.bodies import read_body
 from upstream.client import Client
 from upstream.mirrors import MAX_PAGE, Mirrors
 from upstream.retrying import retry, status_error
 
 T = TypeVar("T")
+SMALL_FILE = 256 * KIB
+"""Up to this size, a request of its own would cost more than the bytes do."""
 
 
 class NoChangelog(UpstreamError):
@@ -62,6 +70,24 @@ class Origin:
             return msgspec.json.decode(body, type=Signatures) if body else None
         except ValueError as error:
             raise UpstreamError(f"The origin's signature for {project} cannot be read") from error
+
+    async def read_together(self, files: list[File]) -> dict[str, tuple[bytes, Digests]]:
+        """Small files of one project in one request, from a wheelgate. Any may be left out."""
+        small = [(f, f.size) for f in files if f.size and f.size <= SMALL_FILE and f.sha256]
+        if self.state is None or len(small) < 2:
+            return {}
+        folder = small[0][0].url.rsplit("/", 2)[0]
+        url = f"{folder}/?{urlencode([('file', file.filename) for file, _ in small])}"
+        bodies = {}
+        # Whatever goes wrong, asking for each file alone will mend it or name its cause.
+        with suppress(UpstreamError, asyncio.IncompleteReadError):
+            async with self.client.request(url, {"Accept-Encoding": "identity"}) as response:
+                for file, size in small if response.status == 200 else ():
+                    body, digests = await response.content.readexactly(size), Digests()
+                    digests.update(body)
+                    if digests["sha256"] == file.sha256:
+                        bodies[file.filename] = body, digests
+        return bodies
 
     async def _call(self, expected: type[T], method: str, *arguments: int) -> T:
         """A fault raises. It is never taken for an empty answer."""

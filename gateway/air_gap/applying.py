@@ -135,7 +135,7 @@ class Applier:
             hosted.save(self._connection, row._replace(deleted_at=time.time(), purged=True))
         elif entry.state == "listed" and admit(self._connection, row):
             metadata = self._read(entry.metadata_sha256)
-            new = Distribution(self._require(entry), row, metadata, "", (entry.project, version))
+            new = Distribution(self._require(entry), row, metadata)
             host(self._connection, self._blobs, ACTOR, new)
 
     def _name(self, entry: NameEntry) -> None:

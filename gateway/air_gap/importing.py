@@ -15,16 +15,16 @@ from config.units import Size
 from gateway.air_gap.applying import ACTOR, Applier
 from gateway.air_gap.reading import Bundle, Summary, open_bundle
 from gateway.wiring import Gateway
+from protocol.batches import batches
 from protocol.bundles import CachedEntry, Entry, Manifest, OverrideEntry, PageEntry
 from protocol.errors import Conflict, DiskFull, Invalid
 from protocol.times import iso
 from store import audit, references, state
-from store.copying import Progress, for_each
+from store.copying import Progress
 from store.scratch import disk_errors
 from store.store import Store
 
 REMEMBERED = 1000
-PUTS = 8
 STAGING = "bundle"
 _TURN = "bundle import"
 
@@ -135,7 +135,8 @@ async def _commit(gateway: Gateway, bundle: Bundle, folder: Path) -> list[str]:
 
     try:
         # Also for a repeated bundle, which so mends blobs that were damaged here.
-        await for_each(blobs, lambda b: asyncio.to_thread(store.blobs.put, folder / b, b), PUTS)
+        for batch in batches(blobs):
+            await asyncio.to_thread(store.blobs.put, {blob: folder / blob for blob in batch})
         applier = await store.db.write(apply)
     except WheelgateError:
         await store.db.write_cache(references.release, store.blobs, blobs)

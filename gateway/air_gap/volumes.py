@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from config.units import MIB
 from protocol.errors import Conflict, Invalid
-from store.blobs import sync_path
+from store.blobs import sync_path, write_behind
 from store.copying import file_errors
 
 MAX_PARTS = 999
@@ -25,9 +25,8 @@ def _unfinished(path: Path) -> Path:
 
 def start_writeback(file: BinaryIO, written: int) -> None:
     """Keep the disk busy as a large file grows, so that the last sync has little to wait for."""
-    crossed = file.tell() % WRITE_BEHIND < written
-    if crossed and hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if file.tell() % WRITE_BEHIND < written:
+        write_behind(file.fileno())
 
 
 class Writer:

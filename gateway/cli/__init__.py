@@ -29,7 +29,7 @@ for _command in (
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # Imports make many objects and no garbage; see tuning.settle.
+    gc.set_threshold(1_000_000)  # Imports make many objects and no garbage; see tuning.settle.
     try:
         cli(prog_name="wheelgate")
     except WheelgateError as error:

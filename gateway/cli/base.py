@@ -85,6 +85,9 @@ def with_store(work: Callable[["Settings", "Store"], Awaitable[T]]) -> T:
 
 def with_gateway(work: Callable[["Gateway"], Awaitable[T]], **flags: object) -> T:
 
+    from gateway.tuning import import_aiohttp
+
+    import_aiohttp()
     from gateway.wiring import open_gateway
 
     async def run(settings: "Settings") -> T:

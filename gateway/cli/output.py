@@ -1,5 +1,6 @@
 """Tables for people, JSON for scripts, and progress on long work."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -44,6 +45,9 @@ def progress() -> "Progress":
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with how much is done, out of how much."""
+    if not sys.stderr.isatty():  # Then there is no need to load what draws it.
+        yield lambda done, total: None
+        return
     with progress() as bars:
         task = bars.add_task(label, total=None)
         yield lambda done, total: bars.update(task, completed=done, total=total)

@@ -16,6 +16,9 @@ def serve(**flags: object) -> None:
     from functools import partial
 
     from config.loading import load
+    from gateway.tuning import import_aiohttp
+
+    import_aiohttp()
     from gateway.process import run
 
     run(partial(load, *settings_source(**flags)))

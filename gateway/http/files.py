@@ -15,13 +15,14 @@ from gateway.http.warm import Warm
 from gateway.read_ahead import ReadAhead
 from gateway.usage import Usage
 from gateway.wiring import Gateway
-from protocol.errors import NotFound, StorageError
+from protocol.errors import Invalid, NotFound, StorageError
 from protocol.freshness import Lease
-from protocol.model import ANY_KEY, METADATA, Content, File, Query
+from protocol.model import ANY_KEY, FILES_TOGETHER, METADATA, Content, File, Query
 from protocol.names import Name, possible_projects
-from store.content import read_whole
+from store.content import joined, read_whole
 
 HELD_IN_MEMORY = 256 * KIB
+_BYTES = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
 _PYPI_FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
 _PYPI_PATH = re.compile(f"/({_PYPI_FOLDER})/")
 
@@ -42,6 +43,7 @@ class FileRoutes:
         return [
             Route("GET", pypi, At.MOUNT, self.by_pypi_path, "files"),
             Route("GET", own, At.ROOT, self.by_key, "files"),
+            Route("GET", "/packages/{index}/{project}/", At.ROOT, self.together, "files"),
         ]
 
     async def by_key(self, call: Call) -> web.StreamResponse:
@@ -60,6 +62,28 @@ class FileRoutes:
             if (await self._indexes[call.index].look_up(Query(project))).page:
                 break
         raise NotFound(f"{call.index} has no such file")
+
+    async def together(self, call: Call) -> web.StreamResponse:
+        """Several files end to end, for a follower, which has their sizes from the page."""
+        index, project, request = exposed_index(self._settings, call), call.project, call.request
+        self._access.require_read(call.caller, index, project)
+        names = request.query.getall("file", [])
+        if not names or not all(map(str.isprintable, names)):
+            raise NotFound(f"{index} has no such file of {project}")
+        # A rate limit counts requests, so it would let this many times more files through.
+        if len(names) > (most := 1 if self._settings.rate_limit.files else FILES_TOGETHER):
+            raise Invalid(f"The most files that one request may ask for is {most}")
+        files, _ = await self._indexes.files(index, project, ANY_KEY, *names)
+        body = joined([await self._indexes.sources[f.layer].open(project, f) for f in files])
+        headers = _BYTES | {"Cache-Control": "no-store"}
+        response = await send(request, Answer(self._subject(index, project), (), headers, body))
+        for file in files if request.method == "GET" and response.status == 200 else ():
+            agent = request.headers.get(hdrs.USER_AGENT, "")
+            self._usage.count((file.layer, project, file.filename), agent)
+        return response
+
+    def _subject(self, index: str, project: Name) -> Subject:
+        return Subject("files", index, project, self._access.is_guarded(index))
 
     async def _serve(
         self, call: Call, index: str, project: Name, key: str, pypi_folder: str | None
@@ -89,11 +113,10 @@ class FileRoutes:
     async def _build(
         self, index: str, project: Name, key: str, name: str, pypi_folder: str | None, agent: str
     ) -> Answer:
-        file, lease = await self._indexes.file(index, project, name.removesuffix(METADATA), key)
+        (file,), lease = await self._indexes.files(index, project, key, name.removesuffix(METADATA))
         if pypi_folder and not _may_be_at(file, pypi_folder):
             raise NotFound(f"{index} has no such file")
-        subject = Subject("files", index, project, self._access.is_guarded(index))
-        source = self._indexes.sources[file.layer]
+        subject, source = self._subject(index, project), self._indexes.sources[file.layer]
         body: bytes | Content
         if name.endswith(METADATA):
             self._read_ahead.metadata_read(index, project, file, agent)
@@ -128,8 +151,7 @@ def _file_answer(
 ) -> Answer:
     lifetime = "max-age=31536000, immutable" if is_keyed else "no-cache"
     headers = {
-        "Content-Type": "application/octet-stream",
-        "X-Content-Type-Options": "nosniff",
+        **_BYTES,
         "Accept-Ranges": "bytes",
         "Cache-Control": f"{'private' if subject.is_guarded else 'public'}, {lifetime}",
     }

@@ -100,7 +100,7 @@ async def _transfer(
         # Through a copy: `put` may link, and a backup must not share its bytes with the store.
         with scratch.new() as partial:
             if await inventory.is_sound(source, sha256, size, partial.append):
-                await asyncio.to_thread(target.put, partial.path, sha256)
+                await asyncio.to_thread(target.put, {sha256: partial.path})
                 report.copied += 1
                 report.copied_bytes += size
             else:

@@ -72,7 +72,7 @@ async def _listed(gateway: Gateway, row: HostedFile | CachedFile) -> File | None
         return parsed, parsed.serial
 
     if name in indexes.cached:
-        found = (await indexes.cached[name].look_up(Query(row.project, row.filename))).page
+        found = (await indexes.cached[name].look_up(Query(row.project, (row.filename,)))).page
     else:
         settings, client = gateway.settings.index[name], indexes.clients[name]
         origin = Mirrors(name, settings, client, gateway.marks, gateway.tally)
@@ -91,7 +91,7 @@ async def _download(gateway: Gateway, row: HostedFile | CachedFile, file: File) 
         async with aclosing(download.chunks()) as chunks:
             async for chunk in chunks:
                 await written.write(chunk)
-        await asyncio.to_thread(store.blobs.put, written.path, row.sha256)
+        await asyncio.to_thread(store.blobs.put, {row.sha256: written.path})
 
 
 async def metadata(store: Store, row: HostedFile) -> None:

@@ -79,7 +79,7 @@ async def _offer(
     ways = [name for name in sight.ways_to(layer, project) if name in through]
     # A public namesake that the first index shadows or blocks is not advertised by a side door.
     for index in ways[:1] if kind == "cached" else ways:
-        found = await gateway.indexes[index].look_up(Query(project, _NO_FILE, stored_only=True))
+        found = await gateway.indexes[index].look_up(Query(project, (_NO_FILE,), stored_only=True))
         if layer in found.layers and not found.blocked:
             return Hit(project, summary, index, layer, kind)
     return None

@@ -25,6 +25,7 @@ def table(upstream):
         ),
         *("/local/serversig/classified", ACME.path("main"), upstream.path(LIB), PAGE, "/-/tokens"),
         *("/-/indexes/local", "/-/api/tokens", f"{API}/explain"),
+        f"/packages/main/classified/?file={ACME.filename}",
     ]
     public = [
         *(

@@ -16,7 +16,7 @@ async def test_what_can_be_fetched_again_is_mended(gate, upstream):
     damage(blob_of(gate, bad))
     damage(blob_of(gate, own))
     blob_of(gate, lost).unlink()
-    store.blobs.put(stray.save(gate.folder), stray.sha256)
+    store.blobs.put({stray.sha256: stray.save(gate.folder)})
     found = await report(gate, "check", code=1)
     assert found["unused"] == 1
     assert found["faults"] == [

@@ -65,6 +65,57 @@ async def test_a_sync_with_no_changes_is_one_request(origin, follower):
     assert epoch((await follower.get("/last-modified")).text.strip()) >= started
 
 
+def file_requests(gate):
+    return gate.running.gateway.tally["requests", "files", "200"]
+
+
+async def test_small_files_come_in_one_request_and_large_ones_alone(origin, follower):
+    small = [wheel("wide", f"1.{n}+local", fields=f"Summary: number {n}") for n in range(40)]
+    large = wheel("wide", "0.1", size=300_000)
+    await origin.publish(large, *small, index="team")
+    before = file_requests(origin)
+    assert (await sync(follower)).files_added == 41
+    assert file_requests(origin) - before == 3
+    for dist in (large, *small):
+        assert (await follower.get(dist.path("team"))).body == dist.data
+        assert (await follower.get(dist.path("team") + ".metadata")).body == dist.metadata
+    assert "number 39" in (await follower.get("/-/api/search?q=wide")).text
+
+
+@pytest.mark.parametrize("damage", [bytes, lambda size: bytes(size - 1)])
+async def test_a_damaged_file_costs_none_of_those_asked_for_with_it(origin, follower, damage):
+    first, bad, last = dists = [wheel("wide", f"{n}.0") for n in (1, 2, 3)]
+    await origin.publish(*dists, index="team")
+    (origin.data / "blobs" / bad.sha256[:2] / bad.sha256[2:]).write_bytes(damage(len(bad.data)))
+    assert bad.filename in (await sync(follower)).setbacks["wide"]
+    assert await follower.versions("wide", "team") == [first.version, last.version]
+
+
+async def test_files_asked_for_together_get_the_decision_of_each(serve, upstream):
+    old, new = wheel("lib", "1.0"), wheel("lib", "2.0")
+    denied = wheel("lib", "3.0")
+    upstream.add(old, new, denied)
+    gate = await serve(more='[index.pypi.policy]\ndeny = ["lib>=3"]')
+
+    async def ask(*names):
+        return await gate.get("/packages/main/lib/?" + "&".join(f"file={name}" for name in names))
+
+    assert (await ask(new.filename, old.filename, new.filename)).body == (
+        new.data + old.data + new.data
+    )
+    refused = [(old.filename, denied.filename), (old.filename, "lib-9.zip"), (), ("%00",)]
+    assert [(await ask(*names)).status for names in refused] == [403, 404, 404, 404]
+    assert (await ask(*[old.filename] * 33)).status == 400
+
+
+async def test_a_rate_limit_on_files_counts_each_one(serve):
+    origin = await serve(f'{ORIGIN}\n[rate_limit]\nfiles = "1000/minute"')
+    await origin.publish(ONE, TWO, index="team")
+    follower = await serve(following(f"{origin.base}/team/"))
+    await eventually(lambda: follower.is_ok("/last-modified"))
+    assert (file_requests(origin), await follower.versions("acme", "team")) == (2, ["1.0", "2.0"])
+
+
 async def test_an_origin_with_a_new_journal_is_crawled_again(origin, follower):
     await origin.stop()
     shutil.rmtree(origin.data)

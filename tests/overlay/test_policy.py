@@ -196,7 +196,7 @@ async def test_a_removal_upstream_keeps_the_bytes_and_a_quarantine_always_blocks
     gate = await serve(pypi=f'ttl = "0s"\non_removal = "{on_removal}"')
     upstream.add(OLD, NEW)
     await gate.running.gateway.indexes.cached_files["pypi"].fetch(
-        "lib", (await gate.running.gateway.indexes.file("pypi", "lib", NEW.filename, "-"))[0]
+        "lib", (await gate.running.gateway.indexes.files("pypi", "lib", "-", NEW.filename))[0][0]
     )
     upstream.remove(NEW)
     upstream.blobs.clear()

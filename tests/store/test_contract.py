@@ -144,7 +144,7 @@ async def test_blobs(stores, tmp_path):
     (tmp_path / "source").write_bytes(data)
     assert await blobs.open(sha256, len(data)) is None
     for _ in range(2):
-        blobs.put(tmp_path / "source", sha256)
+        blobs.put({sha256: tmp_path / "source"})
     content = await blobs.open(sha256, len(data))
     assert await read_whole(content, len(data), "blob") == data
     assert b"".join([part async for part in chunks_of(content, 5, 6_000_000)]) == data[5:6_000_000]

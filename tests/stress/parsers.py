@@ -16,12 +16,12 @@ from config.errors import WheelgateError
 from config.loading import load
 from config.settings import Policy
 from gateway.http.rpc_library import RpcView, _integer, _parts
-from overlay.distributions import check_filename, describe
+from overlay.distributions import check_filename
 from overlay.policy import Judge
 from protocol import changelog, installers, json_api, osv, pep381
 from protocol.archives import read_metadata
 from protocol.bundles import decode_manifest
-from protocol.core_metadata import parse_metadata
+from protocol.core_metadata import parse_fields, parse_metadata, summary_of
 from protocol.lock_files import parse_lock
 from protocol.names import possible_projects
 from protocol.packed import pack, unpack
@@ -30,7 +30,6 @@ from protocol.simple_parse import parse_page, parse_project_list
 from protocol.simple_render import page_html, page_json
 from protocol.source_trees import parse_pyproject, read_sdist
 from protocol.targets import Target
-from store.scratch import Digests
 from tests.support.dists import sdist, wheel
 from upstream.origin import _result
 
@@ -78,7 +77,7 @@ def archive(data):
 
 
 def metadata(data):
-    describe(Path(), Digests(), "i", "lib", LIB.filename, data)
+    summary_of(parse_fields(data)).encode()
     fields = parse_metadata(data)
     json.dumps(fields, ensure_ascii=False).encode()
     list(installers.needed(fields.get("requires_dist", []), MACHINE, ["x"]))
