@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
-from cachetools import LRUCache
 from msgspec.structs import astuple
 
 from config.settings import IndexSettings, Policy, Settings
@@ -53,7 +52,7 @@ class Indexes:
         self._store = store
         self._marks = marks
         self._tally = tally
-        self._bodies: Bodies = LRUCache(settings.memory_cache // PACKED_SHARE, len)
+        self._bodies = Bodies(settings.memory_cache // PACKED_SHARE)
         self._overrides = Watched(store.db, OVERRIDES, overrides.every)
         self._plain_clients: list[Client] = []
         self.mirrors = {public_form(url): self._plain_client(url) for url in settings.mirrors}

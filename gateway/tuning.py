@@ -8,6 +8,7 @@ import resource
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 SWITCH_INTERVAL = 0.0002
 """The loop gives up the interpreter at every socket call, and waits this long to have it back."""
@@ -25,6 +26,18 @@ async def return_memory() -> None:
     """glibc keeps what a large page needed for a moment, unless it is asked to give it back."""
     if glibc := _glibc():
         await asyncio.to_thread(glibc.malloc_trim, 0)
+
+
+def use_system_allocator() -> None:
+    """Start the command again with it. Python's own keeps whatever the largest page once needed."""
+    is_command = Path(sys.argv[0]).name == "wheelgate"
+    if is_command and _glibc() and "PYTHONMALLOC" not in os.environ:
+        with suppress(OSError):
+            os.execve(
+                sys.executable,
+                [sys.executable, *sys.orig_argv[1:]],
+                os.environ | {"PYTHONMALLOC": "malloc"},
+            )
 
 
 def import_aiohttp() -> None:

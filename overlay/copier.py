@@ -10,7 +10,7 @@ from overlay.distributions import Distribution
 from overlay.fetching import Fetcher, yank_reason
 from overlay.publishing import host
 from protocol.batches import batches
-from protocol.cpu import BYTES_PER_FILE, compute
+from protocol.cpu import decode
 from protocol.model import FILES_TOGETHER, QUARANTINED, File, Page
 from protocol.names import Name
 from protocol.simple_parse import parse_page
@@ -108,7 +108,7 @@ class Copier:
 
     async def _parse(self, project: Name, body: bytes, url: str) -> tuple[Page, int | None]:
         parse = partial(parse_page, body, url, project, self._index)
-        page = await compute(len(body) / BYTES_PER_FILE, parse)
+        page = await decode(len(body), parse)
         return page, page.serial
 
     async def _missing(self, project: Name, wanted: Setback) -> Setback | None:

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
@@ -19,10 +19,13 @@ LONGEST_PAUSE = 0.05
 # More threads would only take the interpreter from the loop more often. The second is there so
 # that a page is not kept waiting by the root list.
 _threads = ThreadPoolExecutor(2, "compute")
+# Pages are decoded one at a time, beside that work. In one queue with it, every large page that was
+# asked for would be in memory before the first had been sent.
+_decoder = ThreadPoolExecutor(1, "decode")
 _current = threading.local()
 
 
-async def compute(files: float, work: Callable[[], T]) -> T:
+async def compute(files: float, work: Callable[[], T], threads: Executor = _threads) -> T:
     """Run `work`, whose cost is about that of handling so many files."""
     if files <= INLINE_FILES:
         return work()
@@ -32,7 +35,12 @@ async def compute(files: float, work: Callable[[], T]) -> T:
         _current.loop, _current.slice_ends = loop, time.monotonic() + SLICE
         return work()
 
-    return await loop.run_in_executor(_threads, run)
+    return await loop.run_in_executor(threads, run)
+
+
+async def decode(size: float, work: Callable[[], T]) -> T:
+    """Run `work`, which makes a page out of so many bytes."""
+    return await compute(size / BYTES_PER_FILE, work, _decoder)
 
 
 def give_way() -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from config.settings import IndexSettings
-from protocol.cpu import BYTES_PER_FILE, compute
+from protocol.cpu import BYTES_PER_FILE, compute, decode
 from protocol.errors import Offline
 from protocol.freshness import Stamp
 from protocol.model import (
@@ -80,10 +80,10 @@ class CachedIndex:
 
     @staticmethod
     async def _page(version: Version, filenames: tuple[str, ...]) -> Page:
-        if version.page and not filenames:
-            return version.page
-        weight = len(version.packed) / BYTES_PER_FILE * (len(filenames) / 100 or 0.5)
-        return await compute(weight, partial(unpack, version.packed, *filenames))
+        size, work = len(version.packed), partial(unpack, version.packed, *filenames)
+        if filenames:
+            return await compute(size / BYTES_PER_FILE * len(filenames) / 100, work)
+        return version.page or await decode(size / 2, work)
 
     def _offer(self, page: Page, held: dict[str, CachedFile]) -> tuple[Page, tuple[Exclusion, ...]]:
         if page.status == QUARANTINED:

@@ -52,6 +52,10 @@ class Fill:
                 self.download.size = partial.size
                 self._finish(partial)
                 return
+            if partial.is_discarded:
+                # Its writer gave up, so each reader here fetches the rest for itself.
+                self._available, self._has_no_room = partial.size, True
+                return
             await self._write(partial)
             self._finish(partial)
             await keep(partial, self.download)
@@ -79,10 +83,6 @@ class Fill:
             raise
 
     async def _write(self, partial: Partial) -> None:
-        if partial.is_discarded:
-            # Its writer gave up, so each reader here fetches the rest for itself.
-            self._available = partial.size
-            raise DiskFull("")
         if partial.size:
             await asyncio.to_thread(partial.digest_into, self.download.digests, partial.size)
         async with aclosing(self.download.chunks()) as chunks:

@@ -29,9 +29,21 @@ REFRESH_AHEAD = 0.9
 AHEAD_FROM_TTL = 10.0
 RECHECK_FOR_FILE = 5.0
 TRACKED_PAGES = 20_000
+OVERSIZE = 8
 
-Bodies = LRUCache[str, bytes]
-"""Packed pages by digest."""
+
+class Bodies(LRUCache[str, bytes]):
+    """Packed pages by digest.
+
+    One of up to OVERSIZE times the limit may stay, alone: otherwise each request for one of a very
+    large project's files would read and inflate its whole page.
+    """
+
+    def __init__(self, limit: int) -> None:
+        def weight(packed: bytes) -> int:
+            return min(len(packed), limit) if len(packed) <= limit * OVERSIZE else len(packed)
+
+        super().__init__(limit, weight)
 
 
 class Found(NamedTuple):

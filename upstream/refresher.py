@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from config.settings import IndexSettings
-from protocol.cpu import BYTES_PER_FILE, compute
+from protocol.cpu import BYTES_PER_FILE, compute, decode
 from protocol.errors import DiskFull, UpstreamError
 from protocol.model import Page
 from protocol.names import ROOT, Name
@@ -95,7 +95,7 @@ class Refresher:
         if project == ROOT:
             return await compute(len(body) / 100, partial(_parse_list, body))
         parse = partial(parse_page, body, url, project, self._name)
-        page = await compute(len(body) / BYTES_PER_FILE, parse)
+        page = await decode(len(body), parse)
         return page, page.serial
 
     async def _confirm(self, head: Head) -> Head:

@@ -15,7 +15,7 @@ from benchmarks.options import add_selection
 from benchmarks.paths import ROOT, WORK
 from benchmarks.processes import become_client, check_machine, run_main
 from benchmarks.verdicts import times
-from benchmarks.width import deployments, scenarios  # noqa: F401 (importing registers them)
+from benchmarks.width import deployments, scenarios, surface  # noqa: F401 (registers them)
 from benchmarks.width.lab import SCENARIOS, Lab, Scenario
 
 

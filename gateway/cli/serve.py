@@ -1,5 +1,7 @@
 """wheelgate serve"""
 
+from functools import partial
+
 import click
 
 from gateway.cli.base import Command, settings_source
@@ -13,12 +15,11 @@ from gateway.cli.base import Command, settings_source
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    from functools import partial
+    from gateway.tuning import import_aiohttp, use_system_allocator
 
-    from config.loading import load
-    from gateway.tuning import import_aiohttp
-
+    use_system_allocator()
     import_aiohttp()
+    from config.loading import load
     from gateway.process import run
 
     run(partial(load, *settings_source(**flags)))
