@@ -8,6 +8,8 @@ from msgspec import Meta, Struct, field
 from config.units import GIB, MIB, Duration, Size
 
 Kind = Literal["cached", "hosted", "overlay", "follower"]
+LOCAL_KINDS: tuple[Kind, ...] = ("hosted", "follower")
+"""Those whose files are kept here for good, with rows in the journal."""
 
 
 class Policy(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection
 
-from config.settings import Settings
+from config.settings import LOCAL_KINDS, Settings
 from gateway.grants import ANONYMOUS, Action, Caller, Grant
 from gateway.tokens import digest_of
 from protocol.errors import StorageError
@@ -96,7 +96,7 @@ class Access:
             index = settings.index[name]
             if index.anonymous_read is not None:
                 return not index.anonymous_read
-            return index.kind in ("hosted", "follower") or name in with_credentials
+            return index.kind in LOCAL_KINDS or name in with_credentials
 
         self._private = {
             name: list(filter(is_private, settings.tree(name))) for name in settings.index

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from config.settings import LOCAL_KINDS
 from gateway.grants import Caller
 from gateway.wiring import Gateway
 from protocol.cpu import compute
@@ -51,7 +52,7 @@ async def explain(
     found = await indexes[index].look_up(Query(project))
     layers, left_out = [], list(found.excluded)
     held: dict[str, dict[str, CachedFile]] = {}
-    for name in settings.layers_of_kind(index, "hosted", "follower", "cached"):
+    for name in settings.layers_of_kind(index, *LOCAL_KINDS, "cached"):
         if name in indexes.cached:
             held[name] = await gateway.store.db.read(cached_files.held, name, project)
         if name in found.layers:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import astuple
 
-from config.settings import IndexSettings, Policy, Settings
+from config.settings import LOCAL_KINDS, IndexSettings, Policy, Settings
 from overlay.advisories import Advisories
 from overlay.composite import Overlay
 from overlay.followed import FollowedIndex
@@ -117,7 +117,7 @@ class Indexes:
             raise Offline(f"The gateway is offline and does not hold {project} {version}".rstrip())
 
     async def projects(self, index: str) -> ProjectList:
-        hosted = self._settings.layers_of_kind(index, "hosted", "follower")
+        hosted = self._settings.layers_of_kind(index, *LOCAL_KINDS)
         return await self[index].projects(ListQuery(tuple(hosted)))
 
     async def close(self, patience: float = 0) -> None:

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from config.settings import LOCAL_KINDS
 from gateway.grants import Action, Caller
 from gateway.wiring import Gateway
 from overlay import lifecycle
@@ -82,7 +83,7 @@ class Releases:
         self, caller: Caller, source: str, target: str, selection: Selection
     ) -> list[str]:
         self._require_read(caller, source, selection.project)
-        for name, kinds in ((source, ("hosted", "follower")), (target, ("hosted",))):
+        for name, kinds in ((source, LOCAL_KINDS), (target, ("hosted",))):
             if self._settings.index[self._indexes[name].name].kind not in kinds:
                 raise Invalid(f"{name} is not a hosted index")
         caller.require(Action.WRITE, target, selection.project)

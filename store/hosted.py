@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from protocol.batches import batches
 from protocol.names import Name
 from store import journal
 from store.schema import hosted_files, hosted_metadata, hosted_projects
@@ -108,13 +109,12 @@ def save_metadata(connection: Connection, *bodies: bytes) -> None:
 def release_metadata(connection: Connection, purged: Iterable[HostedFile]) -> None:
     """Metadata names its project, so only that project's files can share it."""
     c = hosted_files.c
-    for project, sha256 in {(row.project, row.metadata_sha256) for row in purged}:
-        users = select(c.filename).where(
-            c.project == project, c.metadata_sha256 == sha256, ~c.purged
-        )
-        connection.execute(
-            hosted_metadata.delete().where(hosted_metadata.c.sha256 == sha256, ~users.exists())
-        )
+    unused = {(row.project, row.metadata_sha256) for row in purged}
+    for project in {project for project, _ in unused}:
+        kept = select(c.metadata_sha256).where(c.project == project, ~c.purged)
+        unused -= {(project, sha256) for sha256 in connection.scalars(kept)}
+    for batch in batches(sha256 for _, sha256 in unused if sha256):
+        connection.execute(hosted_metadata.delete().where(hosted_metadata.c.sha256.in_(batch)))
 
 
 def deleted_before(connection: Connection, moment: float) -> list[HostedFile]:

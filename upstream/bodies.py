@@ -10,7 +10,8 @@ from config.units import MIB, Size
 from protocol.cpu import compute, give_way
 from protocol.errors import UpstreamError
 
-_GZIP = 31
+GZIP = 31
+"""As zlib's `wbits`."""
 _COMPRESSED_BYTES_PER_FILE = 500
 
 
@@ -27,7 +28,7 @@ async def read_body(response: ClientResponse, limit: Size) -> bytes:
 
 
 def _inflate(chunks: list[bytes], limit: Size, host: str | None) -> Iterator[bytes]:
-    inflater, size = isal_zlib.decompressobj(_GZIP), 0
+    inflater, size = isal_zlib.decompressobj(GZIP), 0
     try:
         for chunk in chunks:
             while piece := inflater.decompress(chunk, MIB):

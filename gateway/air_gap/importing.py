@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from sqlalchemy import Connection
 
 from config.errors import WheelgateError
-from config.settings import Settings
+from config.settings import LOCAL_KINDS, Settings
 from config.units import Size
 from gateway.air_gap.applying import ACTOR, Applier
 from gateway.air_gap.reading import Bundle, Summary, open_bundle
@@ -71,7 +71,7 @@ def _match_indexes(settings: Settings, entries: list[Entry]) -> None:
         index = settings.index.get(entry.index)
         if isinstance(entry, OverrideEntry):
             continue  # It takes effect if an index of that name is ever added.
-        kinds = ["cached"] if isinstance(entry, PageEntry | CachedEntry) else ["hosted", "follower"]
+        kinds = ("cached",) if isinstance(entry, PageEntry | CachedEntry) else LOCAL_KINDS
         if index is None or index.kind not in kinds:
             raise Invalid(f"The bundle needs a {kinds[0]} index named {entry.index}; configure one")
 

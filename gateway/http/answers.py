@@ -15,11 +15,11 @@ from protocol.freshness import Lease
 from protocol.model import Content
 from protocol.names import Name
 from protocol.serials import SERIAL_HEADER
+from upstream.bodies import GZIP
 
 SINGLE_WRITE = 2 * MIB
 """A larger body is sent in pieces, so that a slow client cannot make us hold a copy of it."""
 _OVERHEAD = 2048
-_GZIP = 31
 _DATE = slice(23, 52)
 """Where the date, which is always as long, stands in a whole response."""
 
@@ -92,7 +92,7 @@ def encode(pieces: Iterable[bytes], gzip: bool) -> bytes:
     """Compressed piece by piece, so that the uncompressed whole is never held."""
     if not gzip:
         return b"".join(list(pieces))
-    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, _GZIP)
+    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, GZIP)
     return b"".join([*map(compressor.compress, pieces), compressor.flush()])
 
 

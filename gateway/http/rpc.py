@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aiohttp import web
 from sqlalchemy import Connection
 
-from config.settings import Settings
+from config.settings import LOCAL_KINDS, Settings
 from config.units import Size
 from gateway.access import Access
 from gateway.http.forms import small_body
@@ -36,7 +36,7 @@ class RpcRoutes:
 
         indexes = self._settings.index
         beneath = self._settings.tree(call.index) if call.index else list(indexes)
-        local = [name for name in beneath if indexes[name].kind in ("hosted", "follower")]
+        local = [name for name in beneath if indexes[name].kind in LOCAL_KINDS]
         unverified = None
         try:
             for name in local:

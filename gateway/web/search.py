@@ -4,6 +4,7 @@ import asyncio
 
 from msgspec import Struct
 
+from config.settings import LOCAL_KINDS
 from gateway.web.sight import Sight
 from gateway.wiring import Gateway
 from protocol.errors import Invalid, NotFound
@@ -52,9 +53,7 @@ async def search(gateway: Gateway, sight: Sight, text: str, index: str, page: in
     sight.require_any()
     through = [index] if index else sight.indexes
     layers = [
-        layer
-        for name in through
-        for layer in settings.layers_of_kind(name, "hosted", "follower", "cached")
+        layer for name in through for layer in settings.layers_of_kind(name, *LOCAL_KINDS, "cached")
     ]
     start, cached = (page - 1) * PER_PAGE, gateway.indexes.cached
     candidates = await gateway.store.db.read(
