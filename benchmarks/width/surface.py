@@ -92,17 +92,27 @@ async def every_route_and_command(lab: Lab, files: int) -> Figures:
         yield await _command(where, line, label)
     async for figure in _routes(lab, server):
         yield figure
-    for line, label in (
-        *((f"{verb} local wide", "") for verb in ("yank", "unyank", "delete", "restore")),
-        *(("hide main public", ""), ("explain main public", ""), ("refresh pypi public", "")),
-        *(("promote local staging wide 1.0", ""), ("prune staging", "")),
-        (
-            f"bundle export {here}/next.tar --key {key}.key --since {bundle}",
-            "bundle export --since",
-        ),
-        ("delete local wide --permanent", "delete --permanent"),
-        *(("release-name local wide", ""), ("unpin --all", ""), ("misses", "")),
-        *(("token list", "token list"), ("token revoke admin", "token revoke")),
-        *(("mirror rollover", "mirror rollover"), ("config check", "config check")),
+    for verb in ("yank", "unyank", "delete", "restore"):
+        yield await _command(server, f"{verb} local wide")
+    for line in (
+        *("hide main public", "explain main public", "refresh pypi public"),
+        *("promote local staging wide 1.0", "prune staging"),
     ):
-        yield await _command(server, line, label)
+        yield await _command(server, line)
+    since = f"bundle export {here}/next.tar --key {key}.key --since {bundle}"
+    for where, line, label in (
+        (server, "delete local wide --permanent", "delete --permanent"),
+        (server, "release-name local wide", ""),
+        (server, since, "bundle export --since"),
+        (far, f"bundle import {here}/next.tar --trust {key}.pub", "bundle import, of all that"),
+    ):
+        yield await _command(where, line, label)
+    for line in (
+        "unpin --all",
+        "misses",
+        "token list",
+        "token revoke admin",
+        "mirror rollover",
+        "config check",
+    ):
+        yield await _command(server, line, line)

@@ -1,9 +1,11 @@
 """Making the store agree with a bundle's entries, inside one write."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from overlay import lifecycle
@@ -36,10 +38,11 @@ class Applier:
         self._blobs = blobs
         self._staged = staged
         self._sources = sources
+        self._purged: list[HostedFile] = []
 
     def apply(self, entries: list[Entry]) -> None:
-        # Names last: one can be released only once its files are deleted.
-        for entry in sorted(entries, key=lambda entry: isinstance(entry, NameEntry)):
+        overrides: dict[OverrideEntry, list[str]] = defaultdict(list)
+        for entry in entries:
             match entry:
                 case PageEntry():
                     self._page(entry)
@@ -47,10 +50,15 @@ class Applier:
                     self._cached(entry)
                 case HostedEntry():
                     self._hosted(entry)
-                case NameEntry():
-                    self._name(entry)
                 case OverrideEntry():
-                    self._override(entry)
+                    overrides[replace(entry, filename="")].append(entry.filename)
+        for alike, filenames in overrides.items():
+            self._override(alike, filenames)
+        # Not before now: a new file may share its metadata with one of these.
+        lifecycle.change_hosted(self._connection, ACTOR, self._purged, "purge")
+        for entry in entries:
+            if isinstance(entry, NameEntry):  # One can be released only once its files are deleted.
+                self._name(entry)
 
     def _read(self, sha256: str | None) -> bytes | None:
         with disk_errors():
@@ -109,7 +117,7 @@ class Applier:
             if entry.state == "listed":
                 self.notes.append(f"Left out {entry.filename}, which was deleted for good here")
         elif entry.state == "purged":
-            lifecycle.change_hosted(connection, ACTOR, [old], "purge")
+            self._purged.append(old)
             self.dropped.append(old.sha256)
         else:
             deleted_at = None if entry.state == "listed" else old.deleted_at or time.time()
@@ -137,6 +145,9 @@ class Applier:
             metadata = self._read(entry.metadata_sha256)
             new = Distribution(self._require(entry), row, metadata)
             host(self._connection, self._blobs, ACTOR, new)
+            key = entry.index, entry.project, entry.filename
+            if entry.metadata_sha256 and not (metadata or hosted.metadata(self._connection, *key)):
+                raise self._lost(f"the metadata of {entry.filename}")
 
     def _name(self, entry: NameEntry) -> None:
         connection, key = self._connection, (entry.index, entry.project)
@@ -151,8 +162,8 @@ class Applier:
             else:
                 lifecycle.release_name(connection, ACTOR, *key)
 
-    def _override(self, entry: OverrideEntry) -> None:
-        where = self._connection, ACTOR, entry.index, entry.project, [entry.filename]
+    def _override(self, entry: OverrideEntry, filenames: list[str]) -> None:
+        where = self._connection, ACTOR, entry.index, entry.project, filenames
         lifecycle.change_overrides(*where, "hide" if entry.hidden else "restore")
         if entry.yanked is None:
             lifecycle.change_overrides(*where, "unyank")

@@ -95,6 +95,31 @@ async def test_the_next_bundle_holds_only_what_changed(stocked, upstream):
     await wheelgate(far, "check")
 
 
+WRONG_TAG, RIGHT_TAG = (wheel("native", tag=f"py3-none-{tag}") for tag in ("linux_i686", "win32"))
+
+
+async def test_metadata_outlives_the_purged_wheel_that_first_carried_it(gap):
+    await gap.near.publish(WRONG_TAG)
+    await gap.carry("1.tar")
+    await gap.near.act("delete", "native", permanent=True)
+    await gap.near.publish(RIGHT_TAG)
+    await gap.carry("2.tar", "--since", gap.folder / "1.tar")
+    assert list(await gap.far.files("native")) == [RIGHT_TAG.filename]
+    assert (await gap.far.get(RIGHT_TAG.path("main") + ".metadata")).body == RIGHT_TAG.metadata
+    await wheelgate(gap.far, "check")
+
+
+async def test_a_bundle_that_counts_on_metadata_purged_here_is_refused(gap):
+    await gap.near.publish(WRONG_TAG)
+    await gap.carry("1.tar")
+    await gap.far.act("delete", "native", permanent=True)
+    await gap.near.publish(RIGHT_TAG)
+    await wheelgate(*gap.exporting("2.tar", "--since", gap.folder / "1.tar"))
+    assert "without --since" in (await wheelgate(*gap.importing("2.tar"), code=1)).err
+    await gap.carry("3.tar")
+    assert (await gap.far.get(RIGHT_TAG.path("main") + ".metadata")).body == RIGHT_TAG.metadata
+
+
 async def test_order_is_kept(stocked):
     gap = stocked
     await wheelgate(*gap.exporting("1.tar"))
