@@ -30,7 +30,7 @@ async def mirror_of_2000_files(lab: Lab, _: int) -> Figures:
     queues = [uploads.releases(f"team-{number}", 10, 50_000) for number in range(200)]
     await uploads.send(lab.session, origin.upload_url, await origin.credentials(), queues)
     master, ours, theirs = f"{origin.origin}/local", [], []
-    for turn in range(3):
+    for turn in range(5):
         follower = lab.configure(upstream)
         follower.config.write_text(f'[index.local]\nfollow = "{master}"')
         ours.append(await seconds_for(follower.command("mirror", "sync", "local")))
@@ -45,6 +45,7 @@ async def mirror_of_2000_files(lab: Lab, _: int) -> Figures:
         require([len(list(each)) for each in copies] == [2000, 2000], "A mirror is incomplete")
     yield Figure("wheelgate mirror sync", median(ours), "s")
     yield Figure("bandersnatch 8.2 mirror", median(theirs), "s")
+    yield Figure("the first of wheelgate's, from an origin with nothing prepared", ours[0], "s")
     yield Figure(
         "a sync with no changes",
         await seconds_for(follower.command("mirror", "sync", "local")),
