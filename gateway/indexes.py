@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
-from msgspec.structs import astuple
-
 from config.settings import LOCAL_KINDS, IndexSettings, Policy, Settings
 from overlay.advisories import Advisories
 from overlay.composite import Overlay
@@ -92,17 +90,17 @@ class Indexes:
         found = await self[index].look_up(Query(project, tuple(set(filenames))))
         if found.blocked:
             raise self._blocked(filenames[0], found.blocked)
-        offered = {
-            f.filename: f for f in (found.page.files if found.page else ()) if f.has_key(key)
-        }
-        for filename in filenames:
-            if filename not in offered:
-                for file, rule, _ in map(astuple, found.excluded):
-                    if file.filename == filename and file.has_key(key) and rule != NOT_HELD:
-                        raise self._blocked(filename, rule)
-                await self._refuse_if_offline(found, project, version_of(filename, project))
-                raise NotFound(f"{index} has no such file of {project}")
-        return [offered[filename] for filename in filenames], found.lease
+        listed = found.page.files if found.page else ()
+        offered = {file.filename: file for file in listed if file.has_key(key)}
+        absent = next((filename for filename in filenames if filename not in offered), None)
+        if absent is None:
+            return [offered[filename] for filename in filenames], found.lease
+        for exclusion in found.excluded:
+            file = exclusion.file
+            if file.filename == absent and file.has_key(key) and exclusion.rule != NOT_HELD:
+                raise self._blocked(absent, exclusion.rule)
+        await self._refuse_if_offline(found, project, version_of(absent, project))
+        raise NotFound(f"{index} has no such file of {project}")
 
     def _blocked(self, what: str, rule: str) -> Blocked:
         self._tally["policy_blocks",] += 1

@@ -19,7 +19,7 @@ from gateway.indexes import Indexes
 from protocol.core_metadata import parse_fields
 from protocol.cpu import compute
 from protocol.flights import Flights
-from protocol.model import File, Page, Query
+from protocol.model import METADATA, File, Page, Query
 from protocol.names import Name, normalise
 from protocol.tally import Tally
 
@@ -83,7 +83,7 @@ class ReadAhead:
             )
 
     def metadata_read(self, index: str, project: Name, file: File, user_agent: str) -> None:
-        self._was_ready(f"{file.filename}.metadata")
+        self._was_ready(file.filename + METADATA)
         if trail := self._trail(index, [file], user_agent):
             self._metadata_read_at = time.monotonic()
             self._start(
@@ -166,7 +166,7 @@ class ReadAhead:
             # Without separate metadata, it is the wheel itself that gets fetched.
             if file.metadata is None and not self._can_afford(file):
                 return
-            self._note(file.filename if file.metadata is None else f"{file.filename}.metadata")
+            self._note(file.filename if file.metadata is None else file.filename + METADATA)
             self._follow(trail, page.name, file, frozenset(wanted.extras if wanted else ()), depth)
 
     def _follow(

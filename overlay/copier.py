@@ -10,15 +10,13 @@ from overlay.distributions import Distribution
 from overlay.fetching import Fetcher, yank_reason
 from overlay.publishing import host
 from protocol.batches import batches
-from protocol.cpu import decode
-from protocol.model import FILES_TOGETHER, QUARANTINED, File, Page
+from protocol.model import FILES_TOGETHER, QUARANTINED, File
 from protocol.names import Name
-from protocol.simple_parse import parse_page
 from store import followed, hosted, journal, pages, references
 from store.followed import FollowedPage, Setback, Signatures
 from store.hosted import HostedFile
 from store.store import Store
-from upstream.mirrors import Validators, Verdict
+from upstream.mirrors import Validators, Verdict, read_page
 from upstream.origin import Origin
 
 ACTOR = "mirror sync"
@@ -49,7 +47,7 @@ class Copier:
             floor = max(floor, wanted.serial)
         # An unchanged page proves nothing when the changelog has said that it changed.
         etag = known.etag if known and conditional else None
-        parse = partial(self._parse, project)
+        parse = partial(read_page, project, self._index)
         outcome = await self._origin.pages.fetch(
             project, parse, floor, Validators(self._source, etag)
         )
@@ -105,11 +103,6 @@ class Copier:
             followed.page(connection, self._index, project),
             pages.floor(connection, self._source, project),
         )
-
-    async def _parse(self, project: Name, body: bytes, url: str) -> tuple[Page, int | None]:
-        parse = partial(parse_page, body, url, project, self._index)
-        page = await decode(len(body), parse)
-        return page, page.serial
 
     async def _missing(self, project: Name, wanted: Setback) -> Setback | None:
         since = wanted.missing_since if wanted.missing_since is not None else time.time()

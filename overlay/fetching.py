@@ -61,7 +61,8 @@ class Fetcher:
 
         with ExitStack() as stack:
             small = await self._origin.read_together(files)
-            if not await eviction.make_room(self._store, sum(d.size for _, d in small.values())):
+            size = sum(len(body) for body, _ in small.values())
+            if small and not await eviction.make_room(self._store, size):
                 small.clear()
             arrivals, rest = [], []
             for file in files:

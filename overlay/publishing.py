@@ -49,10 +49,12 @@ def admit(connection: Connection, row: HostedFile) -> HostedFile | None:
 
 def host(connection: Connection, blobs: Blobs, actor: str, *added: Distribution) -> None:
     """Write these files' rows, each with its journal row."""
-    rows = [new.row for new in added]
+    rows, metadata = [new.row for new in added], {}
     for new in added:
         references.ensure(blobs, new.path, new.row.sha256)
-    hosted.save_metadata(connection, *(new.metadata for new in added if new.metadata))
+        if new.metadata and new.row.metadata_sha256:
+            metadata[new.row.metadata_sha256] = new.metadata
+    hosted.save_metadata(connection, metadata)
     for key, summary in {(n.row.index_name, n.row.project): n.summary for n in added}.items():
         hosted.own(connection, *key, summary)
     hosted.save(connection, *rows)

@@ -30,11 +30,13 @@ def unpack(packed: bytes, *filenames: str) -> Page:
     """The whole page, or the page narrowed to some files."""
     start, stop = packed.index(b"\n"), len(packed) - 1
     page = _decode_page(packed[:start])
-    for filename in filenames:
-        if (found := packed.rfind(b"\n[" + _encoder.encode(filename) + b",")) >= 0:
-            page.files.extend(_decode_files(packed[found : packed.index(b"\n", found + 1)]))
-        give_way()
-    while start < stop and not filenames:
+    if filenames:
+        for filename in filenames:
+            if (found := packed.rfind(b"\n[" + _encoder.encode(filename) + b",")) >= 0:
+                page.files.extend(_decode_files(packed[found : packed.index(b"\n", found + 1)]))
+            give_way()
+        return page
+    while start < stop:
         cut = packed.index(b"\n", min(start + _SLICE, stop))
         page.files.extend(_decode_files(memoryview(packed)[start:cut]))
         start = cut

@@ -54,9 +54,12 @@ class DiskBlobs:
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
+    def _shard(self, sha256: str) -> str:
+        return f"{self._folder}/{sha256[:2]}"
+
     def _name(self, sha256: str) -> str:
         """As text: making a Path costs more than the system call that it is for."""
-        return f"{self._folder}/{sha256[:2]}/{sha256[2:]}"
+        return f"{self._shard(sha256)}/{sha256[2:]}"
 
     def path(self, sha256: str) -> Path:
         return Path(self._name(sha256))
@@ -69,7 +72,7 @@ class DiskBlobs:
         return None
 
     def put(self, sources: Mapping[str, Path]) -> None:
-        folders = {f"{self._folder}/{sha256[:2]}" for sha256 in sources}
+        folders = set(map(self._shard, sources))
         with disk_errors():
             if missing := [folder for folder in folders if not os.access(folder, os.F_OK)]:
                 for folder in missing:

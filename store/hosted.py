@@ -3,8 +3,7 @@
 A deleted file keeps its row for good, so that its filename can never name other bytes.
 """
 
-import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -101,8 +100,8 @@ def save(connection: Connection, *saved: HostedFile) -> None:
     upsert(connection, hosted_files, *(file._asdict() for file in saved))
 
 
-def save_metadata(connection: Connection, *bodies: bytes) -> None:
-    rows = ({"sha256": hashlib.sha256(body).hexdigest(), "body": body} for body in bodies)
+def save_metadata(connection: Connection, bodies: Mapping[str, bytes]) -> None:
+    rows = ({"sha256": sha256, "body": body} for sha256, body in bodies.items())
     upsert(connection, hosted_metadata, *rows, replace=[])
 
 

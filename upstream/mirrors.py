@@ -12,10 +12,12 @@ from yarl import URL
 
 from config.settings import IndexSettings
 from config.units import MIB, Size
+from protocol.cpu import decode
 from protocol.errors import UpstreamError
+from protocol.model import Page
 from protocol.names import ROOT, Name
 from protocol.serials import SERIAL_HEADER, is_stale, parse_serial
-from protocol.simple_parse import is_page_of
+from protocol.simple_parse import is_page_of, parse_page
 from protocol.simple_render import HTML, JSON, LEGACY_HTML
 from protocol.tally import Tally, count_latency
 from upstream.bodies import read_body
@@ -32,6 +34,12 @@ _ASK = {"Accept": f"{JSON}, {HTML};q=0.2, {LEGACY_HTML};q=0.01"}
 
 Parser = Callable[[bytes, str], Awaitable[tuple[T, int | None]]]
 """From a body and its URL to what it holds and the serial inside it."""
+
+
+async def read_page(project: Name, layer: str, body: bytes, url: str) -> tuple[Page, int | None]:
+    """Given its first two arguments, the Parser of a project's page."""
+    page = await decode(len(body), partial(parse_page, body, url, project, layer))
+    return page, page.serial
 
 
 class Validators(NamedTuple):

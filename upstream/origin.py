@@ -82,7 +82,9 @@ class Origin:
         # Whatever goes wrong, asking for each file alone will mend it or name its cause.
         with suppress(UpstreamError, asyncio.IncompleteReadError):
             async with self.client.request(url, {"Accept-Encoding": "identity"}) as response:
-                for file, size in small if response.status == 200 else ():
+                if response.status != 200:
+                    return {}
+                for file, size in small:
                     body, digests = await response.content.readexactly(size), Digests()
                     digests.update(body)
                     if digests["sha256"] == file.sha256:

@@ -11,18 +11,18 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from config.settings import IndexSettings
-from protocol.cpu import BYTES_PER_FILE, compute, decode
+from protocol.cpu import BYTES_PER_FILE, compute
 from protocol.errors import DiskFull, UpstreamError
 from protocol.model import Page
 from protocol.names import ROOT, Name
 from protocol.packed import pack, pack_list, unpack
-from protocol.simple_parse import parse_page, parse_project_list
+from protocol.simple_parse import parse_project_list
 from protocol.tally import Tally
 from store import pages
 from store.database import Database
 from store.pages import Head
 from upstream.history import Succession, succeed
-from upstream.mirrors import Fetched, Mirrors, Validators, Verdict
+from upstream.mirrors import Fetched, Mirrors, Validators, Verdict, read_page
 
 log = logging.getLogger(__name__)
 
@@ -94,9 +94,7 @@ class Refresher:
     async def _parse(self, project: Name, body: bytes, url: str) -> tuple[Page | bytes, int | None]:
         if project == ROOT:
             return await compute(len(body) / 100, partial(_parse_list, body))
-        parse = partial(parse_page, body, url, project, self._name)
-        page = await decode(len(body), parse)
-        return page, page.serial
+        return await read_page(project, self._name, body, url)
 
     async def _confirm(self, head: Head) -> Head:
         await self._db.write_cache(pages.confirm, head)

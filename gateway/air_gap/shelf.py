@@ -48,8 +48,8 @@ class Shelf:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    async def look_up(self, project: Name, filename: str | None = None) -> Lookup:
-        query = Query(project, (filename,) if filename else (), stored_only=not self.fetching)
+    async def look_up(self, project: Name, *filenames: str) -> Lookup:
+        query = Query(project, filenames, stored_only=not self.fetching)
         found = await self.once(query, lambda: self._index.look_up(query))
         if found.blocked:
             raise Blocked(f"{project} is blocked: {found.blocked}")

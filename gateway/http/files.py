@@ -77,9 +77,10 @@ class FileRoutes:
         body = joined([await self._indexes.sources[f.layer].open(project, f) for f in files])
         headers = _BYTES | {"Cache-Control": "no-store"}
         response = await send(request, Answer(self._subject(index, project), (), headers, body))
-        for file in files if request.method == "GET" and response.status == 200 else ():
+        if request.method == "GET" and response.status == 200:
             agent = request.headers.get(hdrs.USER_AGENT, "")
-            self._usage.count((file.layer, project, file.filename), agent)
+            for file in files:
+                self._usage.count((file.layer, project, file.filename), agent)
         return response
 
     def _subject(self, index: str, project: Name) -> Subject:

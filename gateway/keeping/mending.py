@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -11,9 +12,8 @@ from config.errors import WheelgateError
 from gateway.wiring import Gateway
 from protocol.archives import read_metadata
 from protocol.errors import Invalid, NotFound, Offline
-from protocol.model import METADATA, File, Page, Query
+from protocol.model import METADATA, File, Query
 from protocol.names import Name
-from protocol.simple_parse import parse_page
 from store import cached_files, pages, references, schema
 from store.cached_files import CachedFile
 from store.content import as_path
@@ -23,7 +23,7 @@ from store.scratch import disk_errors
 from store.statements import upsert
 from store.store import Store
 from upstream.download import Download
-from upstream.mirrors import Fetched, Mirrors
+from upstream.mirrors import Fetched, Mirrors, read_page
 
 _BY_HAND = "upload or import the same file again, or restore a backup"
 
@@ -67,16 +67,12 @@ async def _listed(gateway: Gateway, row: HostedFile | CachedFile) -> File | None
     if indexes.clients[name].offline:
         raise Offline(f"{name} is offline; import a bundle that holds the file")
 
-    async def parse(body: bytes, url: str) -> tuple[Page, int | None]:
-        parsed = await asyncio.to_thread(parse_page, body, url, row.project, name)
-        return parsed, parsed.serial
-
     if name in indexes.cached:
         found = (await indexes.cached[name].look_up(Query(row.project, (row.filename,)))).page
     else:
         settings, client = gateway.settings.index[name], indexes.clients[name]
         origin = Mirrors(name, settings, client, gateway.marks, gateway.tally)
-        outcome = await origin.fetch(row.project, parse, None, None)
+        outcome = await origin.fetch(row.project, partial(read_page, row.project, name), None, None)
         found = outcome.value if isinstance(outcome, Fetched) else None
     for file in found.files if found else ():
         if file.filename == row.filename:
