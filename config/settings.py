@@ -62,6 +62,7 @@ class IndexSettings(Struct, frozen=True, kw_only=True):
     not_found_grace: Duration = Duration(600)
     on_removal: Literal["hide", "yank"] = "hide"
     public: bool | None = None
+    flat: bool = False
     offline: bool = False
     forbidden_means_missing: bool = False
 

@@ -22,7 +22,7 @@ _CALLS_OUT = (
     "forbidden_means_missing",
 )
 _KEYS_BY_KIND: dict[Kind, tuple[str, ...]] = {
-    "cached": (*_CALLS_OUT, "ttl", "not_found_grace", "on_removal", "public"),
+    "cached": (*_CALLS_OUT, "ttl", "not_found_grace", "on_removal", "public", "flat"),
     "follower": (*_CALLS_OUT, "not_found_grace", "projects", "interval"),
     "overlay": ("reserved", "merge"),
     "hosted": ("keep_prereleases", "keep_prereleases_for"),

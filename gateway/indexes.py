@@ -156,7 +156,7 @@ class Indexes:
         if policy.advisories:
             client = self._plain_client(policy.advisories_url) if policy.advisories_url else None
             self.advisories[index.name] = Advisories(
-                policy, top.data_dir, self._store.scratch, client
+                index.name, policy, top.data_dir, self._store.scratch, client, self._tally
             )
         return Governed(
             index, self._store.db, self._overrides, judge, self.advisories.get(index.name)

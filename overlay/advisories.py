@@ -16,6 +16,7 @@ from protocol.flights import Flights
 from protocol.freshness import Stamp
 from protocol.names import Name
 from protocol.osv import SEVERITIES, Advisory, parse_advisories
+from protocol.tally import Tally
 from store.scratch import Scratch, disk_errors
 from upstream.client import Client
 
@@ -52,8 +53,16 @@ class Advisories:
     """Until the first reading succeeds, nothing that they cover is served."""
 
     def __init__(
-        self, policy: Policy, data_dir: Path, scratch: Scratch, client: Client | None
+        self,
+        index: str,
+        policy: Policy,
+        data_dir: Path,
+        scratch: Scratch,
+        client: Client | None,
+        tally: Tally,
     ) -> None:
+        self._index = index
+        self._tally = tally
         self._policy = policy
         self._source = policy.advisories or ""
         self._client = client

@@ -17,6 +17,11 @@ METRICS = {
     "stale_serials": ("Upstream pages refused for their serial", "index"),
     "upstream_removals": ("Files that an upstream stopped listing", "index"),
     "policy_blocks": ("Requests refused by a rule",),
+    "advisory_failures": (
+        "Failed readings of advisories, which left the last one standing",
+        "index",
+    ),
+    "advisories_skipped": ("Advisory records that could not be read", "index"),
     "evicted_bytes": ("Bytes evicted to keep to max_cache_size",),
     "read_ahead": ("Things fetched ahead of a client, and those then used", "outcome"),
 }
