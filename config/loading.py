@@ -2,17 +2,17 @@
 
 import difflib
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 from urllib.parse import urljoin
 
 import msgspec
 
+from config import variables
 from config.errors import ConfigError
 from config.settings import Settings
 from config.text import read_text
@@ -20,9 +20,9 @@ from config.units import Duration, Size
 from config.validation import validate
 
 DEFAULT_FILE = Path("wheelgate.toml")
-_PREFIX = "WHEELGATE_"
 
 Table = dict[str, Any]
+T = TypeVar("T")
 
 
 def pypi_url() -> str:
@@ -32,40 +32,115 @@ def pypi_url() -> str:
     return urljoin(str(DEFAULT_INDEX), "/simple/")
 
 
-def load(
-    file: Path | None = None,
-    flags: Mapping[str, object] | None = None,
-    environ: Mapping[str, str] = os.environ,
-) -> Settings:
-    """The settings in force. A flag that is None was not given."""
-    file = find_file(file, environ)
-    try:
-        table = _tidy(_read(file), Settings, file.absolute().parent, "") if file else {}
-        given = {key: value for key, value in (flags or {}).items() if value is not None}
-        upstream = given.pop("upstream", None) or environ.get(f"{_PREFIX}UPSTREAM")
-        table.setdefault("data_dir", (file or DEFAULT_FILE).absolute().parent / "wheelgate-data")
+class Source:
+    """Where the settings come from. The file is chosen once, so a reload reads the same one."""
+
+    def __init__(
+        self,
+        file: Path | None = None,
+        flags: Mapping[str, object] | None = None,
+        environ: Mapping[str, str] = os.environ,
+    ) -> None:
+        """A flag that is None was not given."""
+        if file is None and (named := environ.get(variables.CONFIG)):
+            file = Path(named)
+        self.file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+        self._flags = {key: value for key, value in (flags or {}).items() if value is not None}
+        self._variables = variables.ours(environ)
+        self._table: Table = {}
+
+    @property
+    def has_indexes(self) -> bool:
+        """Whether the file named indexes when it was last read."""
+        return bool(self._table.get("index"))
+
+    @property
+    def names_a_store(self) -> bool:
+        named = {name.removeprefix(variables.PREFIX).lower() for name in self._variables}
+        return bool(self.file or {"data_dir", "database", "database_file"} & {*named, *self._flags})
+
+    def load(self) -> Settings:
+        """Raises ConfigError, also for a file that has lost its content since the last call."""
+        table = _read(self.file) if self.file else {}
+        if self._table and not table:
+            raise ConfigError(f"{self.file} is empty")
+        if self.has_indexes and not table.get("index"):
+            raise ConfigError(f"{self.file} no longer names any index")
+        try:
+            settings = self._build(table, self._variables, self._flags)
+        except ConfigError as error:
+            where = self._blame(table, str(error))
+            raise ConfigError(f"{where}: {error}" if where else str(error)) from error
+        self._table = table
+        return settings
+
+    def _blame(self, table: Table, problem: str) -> str | None:
+        """The flag or variable without which the problem goes away, or else the file."""
+
+        def remains(environ: Mapping[str, str], flags: Mapping[str, object]) -> bool:
+            try:
+                self._build(table, environ, flags)
+            except ConfigError as error:
+                return str(error) == problem
+            return False
+
+        culprits = [
+            f"--{flag.replace('_', '-')}"
+            for flag in self._flags
+            if not remains(self._variables, _without(self._flags, flag))
+        ]
+        culprits += (
+            name
+            for name in self._variables
+            if not remains(_without(self._variables, name), self._flags)
+        )
+        where = next(iter(culprits), str(self.file or ""))
+        return None if where in problem else where
+
+    def _build(
+        self, written: Table, environ: Mapping[str, str], flags: Mapping[str, object]
+    ) -> Settings:
+        base = (self.file or DEFAULT_FILE).absolute().parent
+        table = _tidy(written, Settings, base, "")
+        upstream = flags.get("upstream") or environ.get(variables.UPSTREAM)
+        table.setdefault("data_dir", base / "wheelgate-data")
         table["index"] = table.get("index") or _default_indexes(str(upstream or pypi_url()))
-        for overrides in (_from_variables(environ, table["index"]), given):
-            _merge(table, _tidy(overrides, Settings, Path.cwd(), ""))
+        strangers = []
+        for name, value in _without(environ, variables.UPSTREAM).items():
+            if override := variables.as_table(name, value, table["index"]):
+                _merge(table, _tidy(override, Settings, Path.cwd(), ""))
+            else:
+                strangers.append(name)
+        _merge(table, _tidy(_without(flags, "upstream"), Settings, Path.cwd(), ""))
         if upstream:
             _replace_upstream(table["index"], str(upstream))
         if "main" in table["index"]:
             table.setdefault("default_index", "main")
         for key in ("database", "redis"):
-            if isinstance(secret := table.get(f"{key}_file"), Path):
-                table.setdefault(key, read_text(secret).strip())
+            if key in written and f"{key}_file" in written:
+                raise ConfigError(f"there are both {key} and {key}_file; keep one")
+            secret = table.get(f"{key}_file")
+            if isinstance(secret, Path) and not table.setdefault(key, read_text(secret).strip()):
+                raise ConfigError(f"{key}_file names {secret}, which is empty")
         settings = _convert(table)
+        indexes = settings.index.values()
+        for name in set(strangers) - {n for i in indexes for n in (i.password_env, i.token_env)}:
+            raise variables.unknown(name)
         validate(settings)
-    except ConfigError as error:
-        named = file is None or str(file) in str(error)
-        raise ConfigError(str(error) if named else f"{file}: {error}") from error
-    return settings
+        return settings
 
 
-def find_file(file: Path | None, environ: Mapping[str, str] = os.environ) -> Path | None:
-    if file is None and (named := environ.get(f"{_PREFIX}CONFIG")):
-        return Path(named)
-    return file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+def load(
+    file: Path | None = None,
+    flags: Mapping[str, object] | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Settings:
+    """The settings in force."""
+    return Source(file, flags, environ).load()
+
+
+def _without(given: Mapping[str, T], key: str) -> dict[str, T]:
+    return {name: value for name, value in given.items() if name != key}
 
 
 def _read(file: Path) -> Table:
@@ -88,23 +163,6 @@ def _replace_upstream(indexes: Table, url: str) -> None:
     if "pypi" not in cached and len(cached) != 1:
         raise ConfigError("--upstream needs one cached index, or one that is named pypi")
     indexes["pypi" if "pypi" in cached else cached[0]]["upstream"] = [url]
-
-
-def _from_variables(environ: Mapping[str, str], indexes: Table) -> Table:
-    """WHEELGATE_PORT sets `port`, and WHEELGATE_INDEX__PYPI__TTL sets `index.pypi.ttl`."""
-    spellings = {re.sub(r"[-.]", "_", name.lower()): name for name in indexes}
-    table: Table = {}
-    for variable, value in environ.items():
-        path = variable.removeprefix(_PREFIX).lower().split("__")
-        if not variable.startswith(_PREFIX) or path[0] not in Settings.__struct_fields__:
-            continue
-        if path[0] == "index" and len(path) > 1:
-            path[1] = spellings.get(path[1], path[1])
-        nested: Any = value
-        for key in reversed(path):
-            nested = {key: nested}
-        _merge(table, nested)
-    return table
 
 
 def _merge(table: Table, overrides: Table) -> None:

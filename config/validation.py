@@ -2,7 +2,9 @@
 
 import ipaddress
 import re
+from collections.abc import Collection
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -41,11 +43,73 @@ def validate(settings: Settings) -> None:
         _depth(settings, (name,), depths)
     if settings.default_index is not None and settings.default_index not in settings.index:
         raise ConfigError(f"default_index names '{settings.default_index}', which is not an index")
+    if settings.default_index and not settings.index[settings.default_index].exposed:
+        raise ConfigError(f"default_index names '{settings.default_index}', which is not exposed")
     _check_addresses(settings)
+    _check_effects(settings)
     hostnames = [host.lower() for index in settings.index.values() for host in index.hostnames]
     for host in hostnames:
         if hostnames.count(host) > 1:
             raise ConfigError(f"the host name {host} is given to more than one index")
+
+
+def check_layer_order(settings: Settings, public: Collection[str]) -> None:
+    """`public` are the cached indexes that anyone can publish to, which may depend on netrc."""
+    for name in settings.index:
+        layers = settings.layers_of_kind(name, "cached", "hosted", "follower")
+        for earlier, later in pairwise(layers):
+            if earlier in public and later not in public:
+                raise ConfigError(
+                    f"index.{name}.layers asks the public {earlier} before {later}, so a public "
+                    f"package could take one of its names; put {later} first, or if {earlier} is "
+                    "your own index, give it public = false"
+                )
+
+
+def _check_effects(settings: Settings) -> None:
+    """Refuses settings that could do nothing, since whoever wrote them counts on them."""
+    if not (settings.blobs or "").startswith("s3://"):
+        defaults = Settings()
+        for key in ("blob_redirects", "blob_cache_size", "s3_endpoint", "s3_region"):
+            if getattr(settings, key) != getattr(defaults, key):
+                raise ConfigError(f"{key} needs blobs in S3")
+    above_a_cache = {
+        layer
+        for name in settings.index
+        if settings.layers_of_kind(name, "cached")
+        for layer in settings.tree(name)
+    }
+    for name, index in settings.index.items():
+        policy = index.policy
+        has_token = index.token or index.token_file or index.token_env
+        has_password = index.password or index.password_file or index.password_env
+        needs = {
+            "reserved has no effect, as no overlay of it has a cached layer": (
+                index.reserved and name not in above_a_cache
+            ),
+            "merge has no effect with one layer; set it on the overlay that has several": (
+                index.merge and len(set(index.layers)) < 2
+            ),
+            "client_key has no effect without client_cert": (
+                index.client_key and not index.client_cert
+            ),
+            "username has no effect beside a token": index.username and has_token,
+            "netrc has no effect beside a password or token": (
+                index.netrc and (has_token or has_password)
+            ),
+            "policy.min_age_exempt has no effect: it lifts only the min_age beside it": (
+                policy.min_age_exempt and not policy.min_age
+            ),
+            "policy.advisories_refresh has no effect without advisories": (
+                policy.advisories_refresh != Policy().advisories_refresh and not policy.advisories
+            ),
+            "policy.wheel_tags has no effect, as file_types leaves out wheels": (
+                policy.wheel_tags and policy.file_types and "wheel" not in policy.file_types
+            ),
+        }
+        for problem, applies in needs.items():
+            if applies:
+                raise ConfigError(f"index.{name}.{problem}")
 
 
 def _check_addresses(settings: Settings) -> None:
@@ -72,8 +136,6 @@ def _check_addresses(settings: Settings) -> None:
     is_s3 = (settings.blobs or "").startswith("s3://")
     if "://" in (settings.blobs or "") and not is_s3:
         raise ConfigError("blobs must be a directory or a URL that starts with s3://")
-    if settings.blob_redirects and not is_s3:
-        raise ConfigError("blob_redirects needs blobs in S3")
     if settings.tls_key and not settings.tls_cert:
         raise ConfigError("tls_key needs tls_cert")
 

@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection
 
+from config.errors import ConfigError
 from config.settings import LOCAL_KINDS, Settings
 from gateway.grants import ANONYMOUS, Action, Caller, Grant
 from gateway.tokens import digest_of
@@ -102,6 +103,12 @@ class Access:
             name: list(filter(is_private, settings.tree(name))) for name in settings.index
         }
 
+        for name, layers in self._private.items():
+            if layers and settings.index[name].anonymous_read:
+                raise ConfigError(
+                    f"index.{name}.anonymous_read has no effect, as its layer {layers[0]} needs a "
+                    "token; set it on that layer to open it"
+                )
         exposed = [name for name, index in settings.index.items() if index.exposed]
         self._ways_in = {
             layer: [name for name in exposed if layer in settings.tree(name)]

@@ -42,12 +42,14 @@ async def issue_first_token(db: Database, data_dir: Path) -> Path | None:
     return None if await db.read(state.get, _ISSUED, bool) else await db.write(issue)
 
 
-async def greet(gateway: Gateway, port: int) -> None:
+async def greet(gateway: Gateway, port: int, is_new_store: bool) -> None:
     settings = gateway.settings
     host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
     host = f"[{host}]" if ":" in host else host
     base = f"http{'s' * bool(settings.tls_cert)}://{host}:{port}{settings.path_prefix.rstrip('/')}"
     token_file = await issue_first_token(gateway.store.db, settings.data_dir)
+    if is_new_store:
+        print(f"Made a new store in {settings.data_dir}")
     print(_greeting(settings, gateway.access, base, token_file), flush=True)
 
 

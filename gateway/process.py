@@ -5,21 +5,24 @@ import logging
 import signal
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from msgspec.structs import replace
 
 from config.errors import WheelgateError
+from config.loading import Source
 from config.settings import Settings
 from gateway.greeting import greet
 from gateway.listening import listen, listen_together, tls_context
 from gateway.logs import set_up_logs
 from gateway.server import prepare, serving
+from gateway.store_guards import is_new_store, note_indexes_file, require_own_indexes
 from gateway.tuning import settle, tune
 from gateway.wiring import Gateway, open_gateway
 from gateway.workers import Workers
 from protocol.errors import StorageError
 from store import audit
+from store.store import open_store
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +32,8 @@ NEED_RESTART = (
 )
 
 
-def run(read_settings: Callable[[], Settings]) -> None:
-    settings = read_settings()
+def run(source: Source) -> None:
+    settings = source.load()
     set_up_logs(settings)
     tune()
     with ExitStack() as stack:
@@ -38,21 +41,23 @@ def run(read_settings: Callable[[], Settings]) -> None:
         listeners = listen_together(settings) if several else [listen(settings)]
         for listener in listeners:
             stack.enter_context(listener)
-        asyncio.run(_serve(settings, read_settings, listeners))
+        asyncio.run(_serve(settings, source, listeners))
 
 
-async def _serve(
-    settings: Settings, read_settings: Callable[[], Settings], listeners: list[socket.socket]
-) -> None:
+async def _serve(settings: Settings, source: Source, listeners: list[socket.socket]) -> None:
+    is_new = is_new_store(settings)
+    with closing(open_store(settings)) as store:
+        await require_own_indexes(store.db, source)
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
 
     async def attend(gateway: Gateway, apply: Callable[[Settings], Awaitable[None]]) -> None:
-        await greet(gateway, listeners[0].getsockname()[1])
+        await note_indexes_file(gateway.store.db, source)
+        await greet(gateway, listeners[0].getsockname()[1], is_new)
         settle()
         while await signals.get() == signal.SIGHUP:
-            await _reload(gateway, read_settings, apply)
+            await _reload(gateway, source, apply)
 
     if settings.workers == 1:
         async with serving(settings, listeners[0]) as running:
@@ -79,11 +84,11 @@ async def check(settings: Settings) -> Settings:
 
 async def _reload(
     gateway: Gateway,
-    read_settings: Callable[[], Settings],
+    source: Source,
     apply: Callable[[Settings], Awaitable[None]],
 ) -> None:
     try:
-        new, started = read_settings(), gateway.settings
+        new, started = source.load(), gateway.settings
         fixed = {key: getattr(started, key) for key in NEED_RESTART}
         if bool(new.tls_cert) != bool(started.tls_cert):
             fixed |= {"tls_cert": started.tls_cert, "tls_key": started.tls_key}
@@ -97,4 +102,5 @@ async def _reload(
         "Reloaded the settings%s", f"; a restart is needed for {', '.join(waiting)}" * bool(waiting)
     )
     with suppress(StorageError):
+        await note_indexes_file(gateway.store.db, source)
         await gateway.store.db.write(audit.record, "signal", "reload settings")

@@ -4,13 +4,15 @@ from sqlalchemy import Connection
 
 from config.settings import LOCAL_KINDS
 from gateway.grants import Action, Caller
+from gateway.release_changes import PLANS, Act, Plan, Selected
 from gateway.wiring import Gateway
 from overlay import lifecycle
-from overlay.lifecycle import Selection, Verb
+from overlay.lifecycle import Selection
 from protocol.errors import Blocked, Invalid, NotFound
-from protocol.model import Query
+from protocol.model import Lookup, Query
 from protocol.names import Name, printable
 from store import audit, hosted, overrides, pages, references
+from store.hosted import HostedFile
 
 MAX_REASON = 1000
 
@@ -25,59 +27,49 @@ class Releases:
         self._access = gateway.access
 
     async def change(
-        self, caller: Caller, verb: Verb, index: str, selection: Selection, reason: str = ""
+        self, caller: Caller, act: Act, index: str, selection: Selection, reason: str = ""
     ) -> list[str]:
         """A hosted file changes in its own index; any other, only as seen through `index`."""
-        project = selection.project
+        project, action = selection.project, Action.ADMIN if act == "purge" else Action.WRITE
         self._require_read(caller, index, project)
-        action = Action.ADMIN if verb == "purge" else Action.WRITE
         if not any(caller.may(action, name, project) for name in self._settings.tree(index)):
             raise caller.refusal(action, index, project)
         if len(reason) > MAX_REASON:
             raise Invalid(f"A reason is at most {MAX_REASON:,} characters")
         reason = " ".join(printable(reason).split())
         found = await self._indexes[index].look_up(Query(project))
-        seen = [*(found.page.files if found.page else ()), *(each.file for each in found.excluded)]
-        writable = [name for name in found.layers if self._settings.index[name].hosted]
-        foreign = {
-            file.filename
-            for file in seen
-            if selection.holds(file.filename) and (verb == "hide" or file.layer not in writable)
-        }
 
-        def apply(connection: Connection) -> tuple[list[str], list[str]]:
-            rows = [
-                row for name in writable for row in lifecycle.selected(connection, name, selection)
-            ]
-            overridden = set(
-                filter(selection.holds, overrides.of_project(connection, index, project))
-            )
-            if not (rows or foreign or overridden):
-                raise NotFound(f"{index} has no files of {selection}")
-            if verb in ("delete", "purge") and not rows:
-                raise Invalid(
-                    f"{selection} is not hosted here, so it can be hidden but not deleted"
-                )
-            changed = lifecycle.change_hosted(connection, caller.name, rows, verb, reason)
-            for row in changed:
-                caller.require(action, row.index_name, project)
-                hosted.own(connection, row.index_name, project, None)
-            names = {"yank": foreign, "hide": foreign, "unyank": overridden, "restore": overridden}
-            through = lifecycle.change_overrides(
-                connection, caller.name, index, project, sorted(names.get(verb, ())), verb, reason
-            )
-            if through:
+        def write(connection: Connection) -> tuple[list[HostedFile], list[str]]:
+            plan = PLANS[act](self._select(connection, index, selection, found))
+            for name in {row.index_name for row in plan.hosted}:
+                caller.require(action, name, project)
+            if plan.overridden:
                 caller.require(action, index, project)
-            if reason and verb != "yank" and (changed or through):  # A yank's is on its page.
-                audit.record(
-                    connection, caller.name, f"{verb} {selection}: {reason}", index, project
-                )
-            return [*(row.filename for row in changed), *through], [row.sha256 for row in changed]
+            return _carry_out(connection, caller.name, plan, index, selection, reason)
 
-        filenames, blobs = await self._store.db.write(apply)
-        if verb == "purge":
+        rows, overridden = await self._store.db.write(write)
+        if act == "purge":
+            blobs = [row.sha256 for row in rows]
             await self._store.db.write_cache(references.release, self._store.blobs, blobs)
-        return filenames
+        return [*(row.filename for row in rows), *overridden]
+
+    def _select(
+        self, connection: Connection, index: str, selection: Selection, found: Lookup
+    ) -> Selected:
+        seen = [*(found.page.files if found.page else ()), *(each.file for each in found.excluded)]
+        seen = [file for file in seen if selection.holds(file.filename)]
+        layers = [name for name in found.layers if self._settings.index[name].hosted]
+        stored = overrides.of_project(connection, index, selection.project)
+        files = Selected(
+            selection,
+            [row for name in layers for row in lifecycle.selected(connection, name, selection)],
+            sorted({file.filename for file in seen}),
+            sorted({file.filename for file in seen if file.layer not in layers}),
+            [stored[filename] for filename in sorted(stored) if selection.holds(filename)],
+        )
+        if not (files.hosted or files.listed or files.overrides):
+            raise NotFound(f"{index} has no files of {selection}")
+        return files
 
     async def promote(
         self, caller: Caller, source: str, target: str, selection: Selection
@@ -139,3 +131,18 @@ class Releases:
 
     def _require_read(self, caller: Caller, index: str, project: Name | None) -> None:
         self._access.require_read(caller, self._indexes[index].name, project)
+
+
+def _carry_out(
+    connection: Connection, actor: str, plan: Plan, index: str, selection: Selection, reason: str
+) -> tuple[list[HostedFile], list[str]]:
+    project, verb = selection.project, plan.verb
+    rows = lifecycle.change_hosted(connection, actor, plan.hosted, verb, reason)
+    for name in {row.index_name for row in rows}:
+        hosted.own(connection, name, project, None)
+    overridden = lifecycle.change_overrides(
+        connection, actor, index, project, plan.overridden, verb, reason
+    )
+    if reason and verb != "yank" and (rows or overridden):  # A yank's is on its page.
+        audit.record(connection, actor, f"{verb} {selection}: {reason}", index, project)
+    return rows, overridden

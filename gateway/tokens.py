@@ -19,6 +19,8 @@ from store.database import Database
 from store.tokens import Token
 
 _TOKEN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
+SYSTEM_ACTORS = ("anonymous", "import", "retention", "signal", "unverified")
+"""Those in the journal and the logs whose names a token could otherwise have."""
 MAX_LIFETIME = 100 * 365 * 86400
 
 
@@ -70,6 +72,8 @@ async def create_token(
     caller.require(Action.ADMIN, None)
     if not _TOKEN_NAME.fullmatch(name):
         raise Invalid("A token's name is 1 to 64 letters, digits and ._@-")
+    if name.lower() in SYSTEM_ACTORS:
+        raise Invalid(f"The name {name} stands for wheelgate itself in the logs; choose another")
     if lifetime is not None and not 0 < lifetime <= MAX_LIFETIME:
         raise Invalid("A token's lifetime must be more than zero and at most 100 years")
     expanded = [each for text in grants for each in expand(settings, Grant.parse(text))]

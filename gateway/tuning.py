@@ -40,17 +40,6 @@ def use_system_allocator() -> None:
             )
 
 
-def import_aiohttp() -> None:
-    """Left alone it reads the system's certificates twice, for TLS contexts that we never use."""
-    trusted = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    try:
-        import aiohttp  # noqa: F401
-    finally:
-        del os.environ["SSL_CERT_FILE"]
-        os.environ.update({} if trusted is None else {"SSL_CERT_FILE": trusted})
-
-
 def tune() -> None:
     if glibc := _glibc():
         glibc.mallopt(_M_ARENA_MAX, 1)  # Threads take turns anyway, and each arena hoards.

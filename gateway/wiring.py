@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
 from config.settings import Settings
+from config.validation import check_layer_order
 from gateway.access import Access
 from gateway.indexes import Indexes
 from protocol.tally import Tally, new_tally
@@ -28,6 +29,8 @@ class Gateway:
 
 def wire(settings: Settings, store: Store, marks: Marks, tally: Tally) -> Gateway:
     indexes = Indexes(settings, store, marks, tally)
+    public = [name for name, index in indexes.cached.items() if not index.mirrors.is_private]
+    check_layer_order(settings, public)
     keyed = [name for name, client in indexes.clients.items() if client.credentials.exist]
     return Gateway(settings, store, marks, tally, indexes, Access(settings, keyed))
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from packaging.utils import InvalidWheelFilename, canonicalize_version, parse_wh
 from protocol.archives import read_metadata
 from protocol.core_metadata import parse_fields, summary_of
 from protocol.errors import Invalid
+from protocol.installable import check_requirements, check_wheel
+from protocol.installable import check_requires_python as check_requires_python
 from protocol.names import (
     Name,
     file_type,
@@ -22,6 +25,8 @@ from protocol.names import (
 from store.hosted import HostedFile
 from store.scratch import Digests, disk_errors
 
+FORM_DIGESTS = {"sha256_digest": "sha256", "md5_digest": "md5", "blake2_256_digest": "blake2_256"}
+_FILE_TYPES = {"bdist_wheel": "wheel", "sdist": "sdist"}
 MAX_FILENAME = 240
 _FILENAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._+!-]{{0,{MAX_FILENAME - 1}}}")
 
@@ -86,22 +91,41 @@ def describe(
     return Distribution(path, row, metadata or None)
 
 
+def is_version_of(claimed: str, filename: str, version: str) -> bool:
+    """Some builds, such as flash-attention's, add a `+local` part to a wheel's filename alone."""
+    public = version.partition("+")[0] if filename.endswith(".whl") else version
+    return same_version(claimed, version) or same_version(claimed, public)
+
+
+def check_form(form: Mapping[str, str], project: Name, filename: str, digests: Digests) -> None:
+    """Whatever an upload's form claims of its file must be true."""
+    version = check_filename(filename, project)
+    if not is_version_of(form.get("version", version), filename, version):
+        raise Invalid(
+            f"The form says version {form['version'][:100]!r}, but the file is {filename}"
+        )
+    if "filetype" in form and _FILE_TYPES.get(form["filetype"]) != file_type(filename):
+        raise Invalid(f"{filename} is not of the filetype {form['filetype'][:100]!r}")
+    for field, name in FORM_DIGESTS.items():
+        if field in form and form[field].lower() != digests[name]:
+            raise Invalid(f"The {field} does not match the bytes that arrived for {filename}")
+
+
 def inspect(path: Path, digests: Digests, index: str, project: Name, filename: str) -> Distribution:
-    """Blocks. Strict about identity, and about nothing else in the metadata."""
+    """Blocks. Strict about identity and about what installers refuse, and about nothing else."""
     version = check_filename(filename, project)
     with disk_errors(), path.open("rb") as archive:
         metadata = read_metadata(archive, filename)
-    fields = parse_fields(metadata or b"")
-    name, inside = fields.get("name", "").strip(), fields.get("version", "").strip()
-    if metadata is not None and (fold(name) != project or not same_version(inside, version)):
-        raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
+        fields = parse_fields(metadata or b"")
+        name, inside = fields.get("name", "").strip(), fields.get("version", "").strip()
+        is_same = fold(name) == project and is_version_of(inside, filename, version)
+        if metadata is not None and not is_same:
+            raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
+        if file_type(filename) == "wheel":
+            check_wheel(archive, filename, metadata or b"")
     requires_python = " ".join(fields.get("requires_python", "").split()) or None
     check_requires_python(requires_python)
+    check_requirements(fields)
     new = describe(path, digests, index, project, filename, metadata)
     row = new.row._replace(requires_python=requires_python)
     return new._replace(row=row, summary=summary_of(fields))
-
-
-def check_requires_python(text: str | None) -> None:
-    if text and (len(text) > 1000 or not text.isprintable()):
-        raise Invalid("Requires-Python must be printable text of at most 1,000 characters")

@@ -1,7 +1,7 @@
 """What happens to a file after its upload. Each function runs inside one write."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
@@ -45,14 +45,16 @@ def selected(connection: Connection, index: str, selection: Selection) -> list[H
 def _after(row: HostedFile, verb: Verb, reason: str, now: float) -> HostedFile:
     if verb == "purge":
         return row._replace(deleted_at=row.deleted_at or now, purged=True)
-    if row.deleted_at is not None:
-        is_restored = verb == "restore" and now < row.deleted_at + RESTORABLE_FOR
-        return row._replace(deleted_at=None) if is_restored else row
-    if verb == "delete":
-        return row._replace(deleted_at=now)
+    # A deleted file too, so that it comes back as the rest of its release now is.
     if verb in ("yank", "unyank"):
         return row._replace(yanked=reason if verb == "yank" else None)
-    return row
+    if verb == "restore" and is_restorable(row, now):
+        return row._replace(deleted_at=None)
+    return row._replace(deleted_at=row.deleted_at or now) if verb == "delete" else row
+
+
+def is_restorable(row: HostedFile, now: float) -> bool:
+    return row.deleted_at is not None and now < row.deleted_at + RESTORABLE_FOR
 
 
 def change_hosted(
@@ -89,7 +91,7 @@ def change_overrides(
     actor: str,
     index: str,
     project: Name,
-    filenames: Collection[str],
+    filenames: Iterable[str],
     verb: Verb,
     reason: str = "",
 ) -> list[str]:

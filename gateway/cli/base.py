@@ -7,11 +7,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from config.loading import Source
     from config.settings import Settings
     from gateway.wiring import Gateway
     from store.store import Store
 
 T = TypeVar("T")
+
+BEGIN_A_STORE = ("prefetch", "import", "bundle import", "backup restore")
+NEED_A_STORE = ("backup create", "bundle export", "check")
+"""These would report success for an empty store. The rest make one only where settings name it."""
 
 
 def _note(context: click.Context, option: click.Parameter, value: object) -> None:
@@ -50,15 +55,32 @@ class Group(Command, click.Group):
     group_class = type
 
 
-def settings_source(**flags: object) -> tuple[Path | None, dict[str, object]]:
+def settings_source(**flags: object) -> "Source":
+    from config.loading import Source
+
     noted = click.get_current_context().meta
-    return noted.get("wheelgate.config"), {"data_dir": noted.get("wheelgate.data_dir"), **flags}
+    data_dir = noted.get("wheelgate.data_dir")
+    return Source(noted.get("wheelgate.config"), {"data_dir": data_dir, **flags})
 
 
-def load_settings(**flags: object) -> "Settings":
-    from config.loading import load
+def load_settings() -> "Settings":
+    return settings_source().load()
 
-    return load(*settings_source(**flags))
+
+def _settings_for_store(source: "Source") -> "Settings":
+    from config.errors import ConfigError
+    from gateway.store_guards import is_new_store
+
+    settings = source.load()
+    if is_new_store(settings):
+        command = click.get_current_context().command_path.partition(" ")[2]
+        if command in NEED_A_STORE or not (command in BEGIN_A_STORE or source.names_a_store):
+            raise ConfigError(
+                f"There is no store in {settings.data_dir}; name the server's with --config or "
+                "--data-dir, or run wheelgate serve to begin one"
+            )
+        click.echo(f"Making a new store in {settings.data_dir}", err=True)
+    return settings
 
 
 def _run(work: Coroutine[Any, Any, T]) -> T:
@@ -80,21 +102,22 @@ def with_store(work: Callable[["Settings", "Store"], Awaitable[T]]) -> T:
         with closing(open_store(settings)) as store:
             return await work(settings, store)
 
-    return _run(run(load_settings()))
+    return _run(run(_settings_for_store(settings_source())))
 
 
 def with_gateway(work: Callable[["Gateway"], Awaitable[T]], **flags: object) -> T:
 
-    from gateway.tuning import import_aiohttp
-
-    import_aiohttp()
+    from gateway.store_guards import require_own_indexes
     from gateway.wiring import open_gateway
+
+    source = settings_source(**flags)
 
     async def run(settings: "Settings") -> T:
         async with open_gateway(settings) as gateway:
+            await require_own_indexes(gateway.store.db, source)
             return await work(gateway)
 
-    return _run(run(load_settings(**flags)))
+    return _run(run(_settings_for_store(source)))
 
 
 def duration(text: str) -> float:

@@ -1,4 +1,4 @@
-"""wheelgate yank, unyank, delete, hide, restore, promote, release-name and refresh"""
+"""wheelgate yank, delete and hide, what undoes them, promote, release-name and refresh"""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -10,8 +10,8 @@ from gateway.cli.output import json_option, print_json
 
 if TYPE_CHECKING:
     from gateway.grants import Caller
+    from gateway.release_changes import Act
     from gateway.releases import Releases
-    from overlay.lifecycle import Verb
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def _report(done: str, changed: list[str], as_json: bool) -> None:
         click.echo("\n".join(f"{done} {name}" for name in changed) or "Nothing had to change")
 
 
-def _change_command(verb: "Verb", done: str, text: str, example: str) -> click.Command:
+def _change_command(verb: "Act", done: str, text: str, example: str) -> click.Command:
     @click.command(verb, cls=Command, help=text, epilog=f"Example: wheelgate {verb} {example}")
     @click.argument("index")
     @click.argument("project")
@@ -53,7 +53,7 @@ def _change_command(verb: "Verb", done: str, text: str, example: str) -> click.C
         from protocol.names import normalise
 
         selection = Selection(normalise(project), version, file)
-        action: Verb = "purge" if permanent else verb
+        action: Act = "purge" if permanent else verb
         changed = _as_operator(
             lambda releases, me: releases.change(me, action, index, selection, reason)
         )
@@ -126,7 +126,11 @@ COMMANDS = [
     _change_command(
         "hide", "Hid", "Leave files out as seen through one index.", "main urllib3 2.0.0"
     ),
-    _change_command("restore", "Restored", "Undo a delete or a hide.", "local acme 1.2.0"),
+    _change_command("undelete", "Restored", "Undo a delete.", "local acme 1.2.0"),
+    _change_command("unhide", "Unhid", "Undo a hide.", "main urllib3 2.0.0"),
+    _change_command(
+        "restore", "Restored", "Undo a delete or a hide, whichever there was.", "local acme 1.2.0"
+    ),
     promote,
     release_name,
     refresh,

@@ -1,7 +1,5 @@
 """wheelgate serve"""
 
-from functools import partial
-
 import click
 
 from gateway.cli.base import Command, settings_source
@@ -15,11 +13,9 @@ from gateway.cli.base import Command, settings_source
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    from gateway.tuning import import_aiohttp, use_system_allocator
+    from gateway.tuning import use_system_allocator
 
     use_system_allocator()
-    import_aiohttp()
-    from config.loading import load
     from gateway.process import run
 
-    run(partial(load, *settings_source(**flags)))
+    run(settings_source(**flags))

@@ -11,11 +11,12 @@ from gateway import tokens
 from gateway.explain import explain
 from gateway.http.forms import small_body
 from gateway.http.routing import At, Call, Route, exposed_index
+from gateway.release_changes import Act
 from gateway.releases import Releases
 from gateway.web.account import lifetime_of
 from gateway.web.reports import Reports
 from gateway.wiring import Gateway
-from overlay.lifecycle import Selection, Verb
+from overlay.lifecycle import Selection
 from protocol.errors import Invalid
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class ApiRoutes:
             Route("GET", "/-/api/openapi[.]json", At.ROOT, self.openapi),
             Route("GET", PROJECT + "/explain", At.ROOT, self.explain, "listing"),
             Route(
-                "POST", PROJECT + "/(?P<verb>yank|unyank|delete|hide|restore)", At.ROOT, self.change
+                "POST", PROJECT + "/(?P<verb>(un)?(yank|delete|hide)|restore)", At.ROOT, self.change
             ),
             Route("POST", PROJECT + "/promote", At.ROOT, self.promote),
             Route("POST", PROJECT + "/release-name", At.ROOT, self.release_name),
@@ -132,7 +133,7 @@ class ApiRoutes:
         return json_response(why)
 
     async def change(self, call: Call) -> web.StreamResponse:
-        asked, verb = await self._body(call, ChangeRequest), cast(Verb, call.params["verb"])
+        asked, verb = await self._body(call, ChangeRequest), cast(Act, call.params["verb"])
         if asked.permanent and verb != "delete":
             raise Invalid("Only a delete can be permanent")
         changed = await self._releases.change(

@@ -8,7 +8,7 @@ from aiohttp import hdrs, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from config.units import KIB, MIB, Size
-from overlay.publishing import FORM_DIGESTS
+from overlay.distributions import FORM_DIGESTS
 from protocol.errors import Invalid, TooLarge, TooSlow
 from store.scratch import Digests, Partial
 

@@ -34,4 +34,4 @@ def _takes_gzip(accept_encoding: str) -> bool:
 
 
 def takes_gzip(request: web.BaseRequest) -> bool:
-    return _takes_gzip(request.headers.get(hdrs.ACCEPT_ENCODING, ""))
+    return _takes_gzip(",".join(request.headers.getall(hdrs.ACCEPT_ENCODING, ())))

@@ -62,6 +62,8 @@ class Route(NamedTuple):
     handler: Handler
     kind: Kind = "other"
     """Its label in the metrics, and its rate limit."""
+    only_forms: bool = False
+    """Takes multipart requests, and leaves others to a later route with the same path."""
 
 
 class Match(NamedTuple):
@@ -75,6 +77,7 @@ class Router:
         self.routes = list(routes)
         self._default = settings.default_index
         self._exposed = {name for name, index in settings.index.items() if index.exposed}
+        self._pypi_takes_uploads = "pypi" in self._exposed and bool(settings.upload_target("pypi"))
         self._hosts = {
             host.lower(): name for name, index in settings.index.items() for host in index.hostnames
         }
@@ -90,23 +93,26 @@ class Router:
     def resolve(self, method: str, host: str, path: str, is_form: bool) -> Match:
         method = "GET" if method == "HEAD" else method
         allowed = set()
-        for at, index, rest in self._readings(host, path, method == "POST" and not is_form):
+        is_root_call = method == "POST" and path in RPC_PATHS
+        is_root_call &= not (is_form and self._pypi_takes_uploads)
+        for at, index, rest in self._readings(host, path, is_root_call):
             for pattern, route in self._tables[at]:
-                if found := pattern.fullmatch(rest):
+                if (is_form or not route.only_forms) and (found := pattern.fullmatch(rest)):
                     if route.method == method:
                         params = {k: unquote(v) for k, v in found.groupdict().items() if v}
                         return Match(route, index, params)
                     allowed.add(route.method)
+        hint = "; uploads go to /<index>/" if is_form else ""
         if allowed:
-            raise NotAllowed(f"This URL takes {' and '.join(sorted(allowed))}", allowed)
-        raise NotFound("There is nothing at this URL")
+            raise NotAllowed(f"This URL takes {' and '.join(sorted(allowed))}{hint}", allowed)
+        raise NotFound(f"There is nothing at this URL{hint}")
 
-    def _readings(self, host: str, path: str, may_be_rpc: bool) -> Iterator[tuple[At, str, str]]:
+    def _readings(self, host: str, path: str, is_root_call: bool) -> Iterator[tuple[At, str, str]]:
         mounted = self._hosts.get(without_port(host), "") if self._hosts else ""
         if mounted:
             yield At.MOUNT, mounted, path
         first = path[1:].partition("/")[0]
-        if first in self._exposed and not (may_be_rpc and path in RPC_PATHS):
+        if first in self._exposed and not is_root_call:
             yield At.INDEX, first, path[1 + len(first) :]
         if not mounted and self._default:
             yield At.MOUNT, self._default, path

@@ -75,15 +75,18 @@ class Site:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         kind: Kind = "other"
-        path, caller = self._forwarding.path(request), ANONYMOUS
+        call = Call(request, ANONYMOUS, self._forwarding.path(request), {}, "")
+        path = call.path
         try:
             is_form = request.method == "POST" and request.content_type.startswith("multipart/")
             host = self._forwarding.host(request)
-            route, index, params = self.router.resolve(request.method, host, path, is_form)
+            route, call.index, call.params = self.router.resolve(
+                request.method, host, path, is_form
+            )
             kind = route.kind
             _refuse_cross_site(request)
-            caller = await self._identify(request)
-            response = await self._within_limits(route, Call(request, caller, path, params, index))
+            call.caller = await self._identify(request)
+            response = await self._within_limits(route, call)
         except WheelgateError as error:
             if error.status >= 500:
                 log.warning("%s %r: %s", request.method, path, error)
@@ -92,7 +95,13 @@ class Site:
             response = web.Response(status=499, reason="Connection lost")
             if request.transport:
                 request.transport.abort()
-        self._record(request, path, kind, caller, response)
+        except Exception:
+            log.exception("%s %r failed", request.method, path)
+            unexpected = WheelgateError("The server failed; its log says why")
+            response = failure(unexpected, as_json=path.startswith("/-/api/"))
+            if request.writer.output_size and request.transport:  # Too late for a status.
+                request.transport.abort()
+        self._record(request, path, kind, call.caller, response)
         return response
 
     async def _within_limits(self, route: Route, call: Call) -> web.StreamResponse:

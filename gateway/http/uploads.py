@@ -6,7 +6,8 @@ from config.settings import Settings
 from gateway.grants import Action
 from gateway.http.forms import UploadForm
 from gateway.http.routing import At, Call, Route
-from overlay.publishing import check_form, publish
+from overlay.distributions import check_form
+from overlay.publishing import publish
 from protocol.errors import DiskFull, Invalid, NotAllowed
 from protocol.names import normalise
 from store import eviction
@@ -22,12 +23,19 @@ class UploadRoutes:
         return [
             Route("POST", "/?", At.INDEX, self.upload, "uploads"),
             Route("POST", "/legacy/?", At.INDEX | At.MOUNT, self.upload, "uploads"),
+            # The changelog's paths, where a fault would look like success to an uploader.
+            Route(
+                "POST",
+                "/(pypi/?|RPC2)",
+                At.INDEX | At.MOUNT | At.ROOT,
+                self.upload,
+                "uploads",
+                True,
+            ),
         ]
 
     async def upload(self, call: Call) -> web.StreamResponse:
-        index, limit = self._settings.upload_target(call.index), self._settings.max_upload_size
-        if index is None:
-            raise NotAllowed(f"{call.index} takes no uploads, as it has no hosted layer")
+        index, limit = self._target(call.index), self._settings.max_upload_size
         call.caller.require_some(Action.WRITE, index)
         UploadForm.check_length(call.request, limit)
         if not await eviction.make_room(self._store, call.request.content_length or 0):
@@ -58,3 +66,16 @@ class UploadRoutes:
                 requires_python=form.fields.get("requires_python"),
             )
         return web.Response(text="Stored\n" if is_new else "Already stored\n")
+
+    def _target(self, index: str) -> str:
+        settings = self._settings
+        if index and (target := settings.upload_target(index)):
+            return target
+        urls = [
+            f"/{name}/"
+            for name, each in settings.index.items()
+            if each.exposed and settings.upload_target(name)
+        ]
+        problem = f"{index} takes no uploads, as it has no hosted layer"
+        problem = problem if index else "There is no default index"
+        raise NotAllowed(f"{problem}; upload to {' or '.join(urls[:10])}" if urls else problem)

@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import hdrs, web
 from aiohttp.http_parser import RawRequestMessage
 from cachetools import LRUCache
+from multidict import CIMultiDictProxy
 
 from gateway.access import Authenticator
 from gateway.http.answers import Answer
@@ -26,6 +27,11 @@ Spelling = tuple[str, str, str, str]
 """All of a request that can select an answer: its target, Host, Accept and Accept-Encoding."""
 
 
+def _accepts(headers: CIMultiDictProxy[str]) -> tuple[str, str]:
+    lines = headers.getall
+    return ",".join(lines(hdrs.ACCEPT, ())), ",".join(lines(hdrs.ACCEPT_ENCODING, ()))
+
+
 class Warm:
     def __init__(
         self, size: int, db: Database, tokens: Authenticator, usage: Usage, tally: Tally
@@ -43,7 +49,7 @@ class Warm:
     def instant(self, message: RawRequestMessage, now: float) -> bytes | bytearray | None:
         """The response to a GET, if it can be had with no I/O. None sends it to the router."""
         header = message.headers.get
-        accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")
+        accepts = _accepts(message.headers)
         host = header(hdrs.HOST, "")
         try:
             answer = self._answers[self._keys[message.path, host, *accepts]]
@@ -116,10 +122,8 @@ class Warm:
 
     def _remember(self, request: web.BaseRequest, key: Hashable) -> None:
         header = request.headers.get
-        accepts = header(hdrs.ACCEPT, ""), header(hdrs.ACCEPT_ENCODING, "")
-        spelling = (request.raw_path, header(hdrs.HOST, ""), *accepts)
-        is_plain = len(request.headers.getall(hdrs.ACCEPT, ())) < 2
-        is_plain &= header(hdrs.X_FORWARDED_HOST, spelling[1]) == spelling[1]
+        spelling = (request.raw_path, header(hdrs.HOST, ""), *_accepts(request.headers))
+        is_plain = header(hdrs.X_FORWARDED_HOST, spelling[1]) == spelling[1]
         if is_plain and sum(map(len, spelling)) <= MAX_SPELLING:
             if len(self._keys) >= MAX_SPELLINGS:
                 self._keys.clear()

@@ -61,7 +61,9 @@ _CHANGES = {
     "unyank": "Undo a yank",
     "delete": "Delete hosted files; they can be restored unless it is permanent",
     "hide": "Leave files off this index's pages",
-    "restore": "Undo a delete or a hide",
+    "undelete": "Undo a delete",
+    "unhide": "Undo a hide",
+    "restore": "Undo a delete or a hide, whichever there was",
 }
 _TOKENS = "/-/api/tokens"
 OPERATIONS = (

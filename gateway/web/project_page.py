@@ -15,6 +15,7 @@ from gateway.grants import ANONYMOUS, Action, Caller
 from gateway.http.forwarding import Forwarding
 from gateway.http.routing import exposed_index
 from gateway.http.simple import files_folder
+from gateway.release_changes import Act
 from gateway.releases import Releases
 from gateway.web import project as arranging
 from gateway.web.pages import address_of
@@ -24,7 +25,7 @@ from gateway.web.reports import number_in, text_in
 from gateway.web.snippets import install_command
 from gateway.web.visits import Visit
 from gateway.wiring import Gateway
-from overlay.lifecycle import RESTORABLE_FOR, Selection, Verb
+from overlay.lifecycle import RESTORABLE_FOR, Selection
 from protocol.cpu import compute
 from protocol.errors import Invalid, Unavailable
 from protocol.model import File, Lookup
@@ -99,7 +100,7 @@ class ProjectPage:
         else:
             selection = Selection(project, version, form.get("file") or None)
             changed = await self._releases.change(
-                caller, cast(Verb, verb), index, selection, form.get("reason", "")
+                caller, cast(Act, verb), index, selection, form.get("reason", "")
             )
         query = {"done": verb, "count": len(changed)}
         query |= {} if version is None else {"version": version}
@@ -151,7 +152,8 @@ class ProjectPage:
             "yank": any(not file.yanked for file in mine),
             "unyank": any(file.yanked for file in mine),
             "hide": may_write and bool(listed),
-            "restore": DELETED in rules or (may_write and f"hidden in {index}" in rules),
+            "unhide": may_write and f"hidden in {index}" in rules,
+            "undelete": DELETED in rules,
             "delete": any(f.layer in writable and f.left_out != DELETED for f in release.files),
         }
         sources = (file.layer for file in listed if indexes[file.layer].kind != "cached")

@@ -20,7 +20,7 @@ from gateway.web.visits import View, Visits
 from gateway.wiring import Gateway
 
 PROJECT = "/-/indexes/{index}/projects/{project}"
-VERBS = "yank|unyank|delete|hide|restore|promote|refresh"
+VERBS = "yank|unyank|delete|undelete|hide|unhide|promote|refresh"
 
 
 def web_routes(

@@ -93,6 +93,7 @@ class Visits:
             try:
                 if (caller := await self._sessions.caller(visit.cookie)).is_known:
                     visit.sight, visit.is_signed_in = self._reports.sight(call, caller), True
+                    call.caller = caller  # For the access log.
                 if call.request.method == "POST":
                     if needs_session and not visit.is_signed_in:
                         raise Unauthenticated("Sign in to make changes")

@@ -4,6 +4,7 @@ from config.errors import ConfigError
 from config.loading import load, pypi_url
 
 HOSTED = "[index.a]\nhosted = true\n"
+CACHED = '[index.a]\nupstream = "http://upstream.example"\n'
 
 
 def loaded(tmp_path, text, flags=None, **environ):
@@ -63,6 +64,15 @@ def test_a_file_as_windows_saves_it(tmp_path):
             "more than 16 deep",
         ),
         ('default_index = "b"\n' + HOSTED, "default_index names 'b'"),
+        (HOSTED + '[index.a.policy]\nmin_age_exempt = ["x"]', "min_age_exempt has no effect"),
+        (HOSTED + '[index.a.policy]\nadvisories_refresh = "1d"', "refresh has no effect"),
+        (HOSTED + '[index.b]\nlayers = ["a"]\nmerge = ["x"]', "merge has no effect"),
+        (HOSTED + '[index.b]\nlayers = ["a"]\nreserved = ["x"]', "reserved has no effect"),
+        (CACHED + 'client_key = "k"', "client_key has no effect"),
+        (CACHED + 'username = "u"\ntoken = "secret"', "username has no effect"),
+        ('s3_region = "x"', "s3_region needs blobs in S3"),
+        ('redis_file = "/dev/null"', "which is empty"),
+        ('default_index = "a"\n' + HOSTED + "exposed = false", "not exposed"),
         ('[index."a/b"]\nhosted = true', "may hold only"),
     ],
     ids=lambda value: str(value)[:20],
@@ -73,3 +83,37 @@ def test_a_bad_file_names_its_cause(tmp_path, text, cause):
     assert cause in str(raised.value)
     assert "w.toml" in str(raised.value)
     assert "secret" not in str(raised.value)
+
+
+def test_variables_that_kubernetes_sets_for_a_service_are_not_settings(tmp_path):
+    environ = {
+        "WHEELGATE_PORT": "tcp://192.0.2.1:80",
+        "WHEELGATE_PORT_80_TCP_ADDR": "192.0.2.1",
+        "WHEELGATE_SERVICE_HOST": "192.0.2.1",
+        "WHEELGATE_SERVICE_PORT_HTTP": "80",
+        "WHEELGATE_REDIS_PORT": "tcp://192.0.2.2:6379",
+    }
+    assert loaded(tmp_path, HOSTED, **environ) == loaded(tmp_path, HOSTED)
+
+
+def test_a_variable_may_hold_an_index_s_secret(tmp_path):
+    settings = loaded(tmp_path, CACHED + 'token_env = "WHEELGATE_KEY"', WHEELGATE_KEY="secret")
+    assert settings.index["a"].token_env == "WHEELGATE_KEY"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("WHEELGATE_DATADIR", "d", "the nearest known one is WHEELGATE_DATA_DIR"),
+        ("WHEELGATE_PORT", "eighty", "Expected `int`"),
+        ("WHEELGATE_INDEX__A__TLL", "5m", "the nearest known one is 'ttl'"),
+        ("WHEELGATE_INDEX__A__POLICY__MIN_AGE_EXEMPT", "x", "has no effect"),
+        ("WHEELGATE_UPSTREAM", "nowhere", "must be an http"),
+    ],
+)
+def test_a_bad_variable_is_named_and_the_file_is_not(tmp_path, name, value, cause):
+    with pytest.raises(ConfigError) as raised:
+        loaded(tmp_path, CACHED, **{name: value})
+    assert str(raised.value).startswith(name)
+    assert cause in str(raised.value)
+    assert "w.toml" not in str(raised.value)

@@ -11,6 +11,7 @@ ACME, LIB = wheel("classified"), wheel("lib")
 GUARDED, OPEN = (401, 403, 200), (200, 200, 200)
 NEEDS_A_BROWSER_SESSION, NEEDS_ITS_FORM = (401, 401, 401), (403, 403, 403)
 API, PAGE = "/-/api/indexes/local/projects/classified", "/-/indexes/main/projects/classified"
+FORM = {"data": b"", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}
 CALL = {"data": xmlrpc.client.dumps((), "list_packages_with_serial")}
 
 
@@ -46,6 +47,7 @@ def table(upstream):
         *(("POST", path, CALL, GUARDED) for path in ("/RPC2", "/main/pypi")),
         *(("POST", path, {"data": b""}, (401, 403, 400)) for path in ("/local/", "/legacy/")),
         *(("POST", f"{API}/{verb}", {}, GUARDED) for verb in ("yank", "refresh")),
+        ("POST", "/RPC2", FORM, (401, 403, 400)),
         ("POST", f"{API}/promote", {"json": {"to": "other", "version": "1.0"}}, GUARDED),
         ("POST", f"{API}/release-name", {}, (401, 403, 409)),
         ("POST", "/-/api/tokens", {"json": {"name": "made", "grants": ["admin"]}}, (401, 403, 201)),
@@ -65,7 +67,7 @@ async def test_every_route_has_a_row_and_answers_as_it_says(serve, upstream):
     await gate.get(ACME.path("main"))
     wrong, router, reached = await gate.token("write:other:*"), gate.running.site.router, set()
     for method, path, options, expected in table(upstream):
-        reached.add(router.resolve(method, "", path.partition("?")[0], False).route)
+        reached.add(router.resolve(method, "", path.partition("?")[0], options is FORM).route)
         replies = [
             await gate.request(method, path, token=t, **options) for t in (None, wrong, gate.admin)
         ]

@@ -158,3 +158,37 @@ async def test_the_reason_for_a_delete_is_audited(gate):
     await gate.act("delete", "acme", version="1.0", reason="Leaks a key")
     newest = (await gate.get("/-/api/activity?log=audit")).json()["events"][0]
     assert (newest["action"], newest["index"]) == ("delete acme 1.0: Leaks a key", "local")
+
+
+@pytest.mark.parametrize(("first", "then"), [("unyank", "yank"), ("yank", "unyank")])
+async def test_a_restored_file_is_as_the_rest_of_its_release(gate, first, then):
+    for verb, file in [(first, None), ("delete", NEW.filename), (then, None), ("restore", None)]:
+        assert (await gate.act(verb, "acme", version="2.0", file=file)).status == 200
+    files = await gate.files("acme")
+    assert {files[each.filename]["yanked"] for each in (NEW, SOURCE)} == {then == "yank"}
+
+
+async def test_a_file_that_was_deleted_when_its_release_was_hidden_stays_hidden(gate):
+    await gate.act("delete", "acme", file=NEW.filename)
+    await gate.act("hide", "acme", "main", version="2.0")
+    await gate.act("restore", "acme", version="2.0")
+    assert await gate.versions("acme") == ["1.0"]
+
+
+@pytest.mark.parametrize(("verb", "back"), [("unhide", SOURCE), ("undelete", NEW)])
+async def test_restore_asks_which_where_files_are_deleted_and_hidden(gate, verb, back):
+    await gate.act("delete", "acme", file=NEW.filename)
+    await gate.act("hide", "acme", file=SOURCE.filename)
+    refused = await gate.act("restore", "acme", version="2.0")
+    assert (refused.status, "undelete or unhide" in refused.reason) == (409, True)
+    await gate.command(verb, "local", "acme", "2.0")
+    assert set(await gate.files("acme")) == {OLD.filename, back.filename}
+
+
+async def test_a_file_that_policy_leaves_out_is_not_promoted(serve):
+    gate = await serve(
+        more='[index.stable]\nhosted = true\n[index.local.policy]\ndeny = ["acme>1"]'
+    )
+    await gate.publish(NEW)
+    refused = await gate.act("promote", "acme", to="stable", version="2.0")
+    assert (refused.status, (await gate.simple("acme", "stable")).status) == (403, 404)

@@ -1,11 +1,11 @@
-import os
+import sys
 from pathlib import Path
 
 import pytest
 
-from gateway.tuning import import_aiohttp
 from store import pages
 from tests.support.dists import wheel
+from tests.support.programs import Authority, run
 
 
 @pytest.mark.parametrize(("given", "used"), [(None, "malloc"), ("pymalloc", "pymalloc")])
@@ -16,13 +16,16 @@ async def test_the_server_takes_the_system_allocator_unless_told(serve, monkeypa
     assert f"PYTHONMALLOC={used}" in variables
 
 
-@pytest.mark.parametrize("trusted", [None, "company.pem"])
-def test_importing_aiohttp_leaves_the_trust_store_as_it_was(monkeypatch, trusted):
-    monkeypatch.setenv("SSL_CERT_FILE", trusted or "")
-    if trusted is None:
-        monkeypatch.delenv("SSL_CERT_FILE")
-    import_aiohttp()
-    assert os.environ.get("SSL_CERT_FILE") == trusted
+async def test_the_trust_store_is_not_hidden_from_any_library(tmp_path):
+    script = (
+        "from gateway.cli import cli\n"
+        "cli(['explain', 'pypi', 'x', '--data-dir', 'd'], standalone_mode=False)\n"
+        "from aiohttp.connector import _SSL_CONTEXT_VERIFIED as context\n"
+        "print(context.cert_store_stats()['x509_ca'])"
+    )
+    env = {"SSL_CERT_FILE": str(Authority(tmp_path).ca_file), "WHEELGATE_OFFLINE": "true"}
+    ran = await run(sys.executable, "-c", script, cwd=tmp_path, env=env)
+    assert ran.out.split()[-1] == "1"
 
 
 async def test_a_large_page_is_not_read_again_for_each_file(serve, upstream, monkeypatch):

@@ -1,16 +1,24 @@
 import asyncio
 import hashlib
+import io
 import zipfile
 from dataclasses import replace
 
+import aiohttp
 import pytest
 
 from tests.support.dists import sdist, wheel, zip_of
+from tests.support.programs import BIN, install, run
 
 ACME = wheel("acme")
 
 
-@pytest.mark.parametrize("path", ["/local/", "/local", "/main/", "/legacy/", "/legacy"])
+CHANGELOG_PATHS = ["/RPC2", "/pypi", "/pypi/", "/local/pypi", "/main/pypi/"]
+
+
+@pytest.mark.parametrize(
+    "path", ["/local/", "/local", "/main/", "/legacy/", "/legacy", *CHANGELOG_PATHS]
+)
 async def test_an_upload_is_listed_by_the_next_request(gate, path):
     await gate.publish(wheel("acme", "0.9"))
     await gate.versions("acme"), await gate.versions("acme")
@@ -21,11 +29,41 @@ async def test_an_upload_is_listed_by_the_next_request(gate, path):
     assert (await gate.get(ACME.path("main"))).body == ACME.data
 
 
-async def test_a_form_sent_to_pypi_is_an_upload_where_that_index_takes_them(serve, gate):
-    assert (await gate.upload(ACME, path="/pypi")).status == 405
-    hosting = await serve("[index.pypi]\nhosted = true")
+async def test_a_form_sent_to_pypi_is_an_upload_where_that_index_takes_them(serve):
+    hosting = await serve("[index.pypi]\nhosted = true\n[index.main]\nhosted = true")
     assert (await hosting.upload(ACME, path="/pypi/")).status == 200
-    assert await hosting.rpc("changelog_last_serial") == 1
+    assert list(await hosting.files("acme", "pypi")) == [ACME.filename]
+
+
+@pytest.mark.parametrize("path", ["/RPC2", "/pypi", "/pypi/pypi", "/pypi/legacy/", "/team/simple/"])
+async def test_an_upload_that_has_no_index_is_told_where_to_go(serve, upstream, path):
+    gate = await serve(f'[index.pypi]\nupstream = "{upstream.url}"\n[index.team]\nhosted = true')
+    refused = await gate.upload(ACME, path=path)
+    assert refused.status == 405
+    assert refused.reason.endswith("/<index>/" if "simple" in path else "upload to /team/")
+
+
+async def test_twine_s_success_at_the_changelog_s_path_is_a_stored_file(gate, tmp_path):
+    login = ("-u", "__token__", "-p", gate.admin, "--repository-url", f"{gate.base}/RPC2")
+    await run(BIN / "twine", "upload", *login, ACME.save(tmp_path), cwd=tmp_path)
+    assert list(await gate.files("acme")) == [ACME.filename]
+
+
+async def test_the_project_s_grant_is_needed_when_the_file_comes_before_its_name(gate):
+    form = aiohttp.FormData(quote_fields=False)
+    form.add_field("content", ACME.data, filename=ACME.filename)
+    form.add_field("name", "acme")
+    token = await gate.token("write:local:other")
+    assert (await gate.request("POST", "/local/", data=form, token=token)).status == 403
+    assert await gate.rpc("changelog_last_serial") == 0
+
+
+async def test_a_local_version_may_be_in_the_filename_alone(gate, tmp_path):
+    built = replace(ACME, filename="acme-1.0+cu12torch2.5-py3-none-any.whl")
+    login = ("-u", "__token__", "-p", gate.admin, "--repository-url", f"{gate.base}/local/")
+    await run(BIN / "twine", "upload", *login, built.save(tmp_path), cwd=tmp_path)
+    assert await gate.versions("acme") == ["1.0+cu12torch2.5"]
+    assert await install("uv", gate.index_url(), "acme", cwd=tmp_path) == {"acme": "1.0"}
 
 
 @pytest.mark.field_case(21)
@@ -75,6 +113,19 @@ def with_metadata(text, method=zipfile.ZIP_STORED):
     return replace(ACME, data=zip_of({"acme-1.0.dist-info/METADATA": text}, method))
 
 
+def with_members(**changes):
+    """`changes` are to the members of .dist-info; None leaves one out."""
+    usual = {"METADATA": ACME.metadata, "WHEEL": "Wheel-Version: 1.0\n", "RECORD": ""} | changes
+    members = {f"acme-1.0.dist-info/{k}": v for k, v in usual.items() if v is not None}
+    return replace(ACME, data=zip_of(members))
+
+
+def with_extra(path):
+    with zipfile.ZipFile(io.BytesIO(ACME.data)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    return replace(ACME, data=zip_of(members | {path: ""}))
+
+
 @pytest.mark.parametrize(
     ("dist", "fields", "cause"),
     [
@@ -95,6 +146,15 @@ def with_metadata(text, method=zipfile.ZIP_STORED):
         (with_metadata("Name: other\nVersion: 1.0\n"), {}, "is for 'other'"),
         (with_metadata("Name: acme\nVersion: 3\n"), {}, "is for 'acme' '3'"),
         (with_metadata(b" " * 2**25, zipfile.ZIP_DEFLATED), {}, "larger than 16 MiB"),
+        (wheel("acme", fields="Requires-Python: >=3.6.*"), {}, "'>=3.6.*' is not a specifier"),
+        (sdist("acme"), {"requires_python": "3.9"}, "'3.9' is not a specifier"),
+        (wheel("acme", requires=["lib >= 1.*.x"]), {}, "is not a requirement"),
+        (with_members(WHEEL=None), {}, "has no acme-1.0.dist-info/WHEEL"),
+        (with_members(RECORD=None), {}, "has no acme-1.0.dist-info/RECORD"),
+        (with_members(WHEEL="Wheel-Version: 2.0\n"), {}, "is '2.0', not 1.x"),
+        (with_members(METADATA=ACME.metadata + b"\xe9"), {}, "not UTF-8"),
+        (with_extra("other-1.dist-info/METADATA"), {}, "holds 2"),
+        (with_extra("acme/../../x.py"), {}, "outside its folder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

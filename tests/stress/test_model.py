@@ -57,7 +57,7 @@ class World:
         file = self.files.get((index, project, version))
         assert reply.status == (200 if file else 404)
         flag = "yanked" if "yank" in verb else "deleted"
-        if file and not (flag == "yanked" and file["deleted"]):
+        if file:
             self.rows += file[flag] != (verb in ("yank", "delete"))
             file[flag] = verb in ("yank", "delete")
 

@@ -23,7 +23,7 @@ async def test_one_session_on_two_nodes(serve, upstream, postgres, tmp_path):
     assert "1 project uploaded" in (await visitor.get("/")).text
     assert (await visitor.get("/-/operations")).texts(".rows a") == ["acme-app"]
     page = await visitor.submit(await visitor.get(project("acme-app")), "/delete")
-    assert page.verbs == ["restore"]
+    assert page.verbs == ["undelete"]
     assert (await visitor.get(f"/-/activity?before={2**40}")).texts("td a") == ["acme-app"] * 2
     for path in ("/-/activity?log=audit", "/-/operations"):
         assert await second.is_ok(path)

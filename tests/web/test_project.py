@@ -152,10 +152,10 @@ async def test_the_lifecycle_through_the_forms(serve, upstream):
     yanks = {name: file.get("yanked") or False for name, file in (await gate.files("acme")).items()}
     assert yanks == {built.filename: "broken", source.filename: False}
     page = await visitor.submit(page, "/unyank")
-    for verb in ("/hide", "/delete"):
-        page = await visitor.submit(page, verb)
+    for verb in ("hide", "delete"):
+        page = await visitor.submit(page, f"/{verb}")
         assert await gate.files("acme") == {}
-        page = await visitor.submit(page, "/restore")
+        page = await visitor.submit(page, f"/un{verb}")
         assert len(await gate.files("acme")) == 2
     await visitor.submit(page, "/promote", to="released")
     assert len(await gate.files("acme", "released")) == 2
@@ -173,7 +173,7 @@ async def test_forms_go_as_far_as_the_grants(gate):
     assert (await visitor.get(project("acme"))).verbs == ["yank", "delete"]
     other = await visitor.get(project("other"))
     assert (other.verbs, other.texts("#releases a")) == ([], ["1.0"])
-    for verb in ("yank", "unyank", "delete", "hide", "restore", "refresh"):
+    for verb in ("yank", "unyank", "delete", "undelete", "hide", "unhide", "refresh"):
         assert (await visitor.post(f"{project('other')}/{verb}", version="1.0")).status == 403
     assert (await visitor.get("/-/tokens")).status == 403
     assert (await visitor.post("/-/tokens", name="more", grants="admin")).status == 403
