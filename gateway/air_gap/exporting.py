@@ -14,14 +14,15 @@ from sqlalchemy import Connection
 
 from config.errors import WheelgateError
 from gateway.air_gap import volumes
+from gateway.air_gap.decisions import ExportPolicy
 from gateway.air_gap.keys import signing_key
 from gateway.air_gap.prefetch import Held, chosen_index, prefetch
 from gateway.air_gap.reading import Summary, earlier_manifest, summarise
-from gateway.air_gap.survey import Scope, Survey
+from gateway.air_gap.survey import LeftOut, Scope, Survey
 from gateway.wiring import Gateway, open_gateway
 from protocol import bundles
 from protocol.bundles import CachedEntry, HostedEntry, Manifest, Member
-from protocol.errors import Conflict, Invalid, NotFound
+from protocol.errors import Blocked, Conflict, Invalid, NotFound
 from protocol.model import Content
 from protocol.names import Name
 from protocol.targets import Target
@@ -51,6 +52,7 @@ class Exported(Struct):
     parts: list[str]
     manifest: str
     warnings: list[str]
+    left_out: list[LeftOut]
 
 
 class _Source(Struct):
@@ -77,10 +79,12 @@ async def export(gateway: Gateway, order: Order, progress: Progress) -> Exported
         base = bundles.decode_manifest(earlier) if earlier else None
         if base and base.source != source.id:
             raise Invalid(f"{order.since} was exported by another gateway")
-        survey = Survey(await _scope(gateway, order), base.changed + base.unchanged if base else [])
-        warnings = await _refresh(gateway, await store.db.read(survey.cached_projects))
+        scope = await _scope(gateway, order)
+        survey = Survey(store.db, scope, base.changed + base.unchanged if base else [])
+        warnings = await _refresh(gateway, scope.policy, await survey.cached_projects())
         with store.scratch.new() as spool:
-            await store.db.read(survey.take, spool)
+            await survey.take(spool)
+            _require_locked(scope, survey.left_out)
             manifest = _manifest(survey, source, earlier)
             data = bundles.encode_manifest(manifest)
             summary = summarise(data, manifest, key.public_key())
@@ -92,7 +96,18 @@ async def export(gateway: Gateway, order: Order, progress: Progress) -> Exported
     small = order.out.with_name(f"{order.out.name}.manifest")
     with file_errors("write", small):
         small.write_bytes(data)
-    return Exported(summary, list(map(str, writer.paths)), str(small), warnings)
+    parts = list(map(str, writer.paths))
+    return Exported(summary, parts, str(small), warnings + survey.warnings, sorted(survey.left_out))
+
+
+def _require_locked(scope: Scope, left_out: list[LeftOut]) -> None:
+    """--lock promises a complete set, and the refresh may have just blocked a part of it."""
+    if lines := [
+        f"{each.filename}: {each.reason}"
+        for each in left_out
+        if Held(each.index, each.project, each.filename) in (scope.files or ())
+    ]:
+        raise Blocked(_listing("Nothing was exported, as the lock needs blocked files", lines))
 
 
 def _manifest(survey: Survey, source: _Source, earlier: bytes | None) -> Manifest:
@@ -120,7 +135,7 @@ async def _scope(gateway: Gateway, order: Order) -> Scope:
     # A file that an overlay hides must not come back because only its layer was exported.
     governing = {name for name in settings.index if indexes.intersection(settings.tree(name))}
     sources = {name: index.source for name, index in gateway.indexes.cached.items()}
-    return Scope(indexes, files, sources, governing)
+    return Scope(indexes, files, sources, governing, ExportPolicy(settings, gateway.indexes, named))
 
 
 async def _locked_files(gateway: Gateway, index: str, order: Order) -> set[Held]:
@@ -136,20 +151,47 @@ def _listing(heading: str, lines: list[str]) -> str:
     return "\n  ".join([f"{heading}:", *lines[:LISTED], *more])
 
 
-async def _refresh(gateway: Gateway, projects: list[tuple[str, Name]]) -> list[str]:
+async def _refresh(
+    gateway: Gateway, policy: ExportPolicy, projects: list[tuple[str, Name]]
+) -> list[str]:
     """Nobody may have asked for a page since its file was yanked or removed."""
     failures: dict[str, list[str]] = {}
+    layers: dict[Name, list[str]] = {}
+    for layer, project in projects:
+        layers.setdefault(project, []).append(layer)
 
-    async def refresh(each: tuple[str, Name]) -> None:
-        index = gateway.indexes.cached[each[0]]
+    async def ask(layer: str, project: Name) -> bool:
+        """Whether the name may go on to the layers after this one."""
+        index = gateway.indexes.cached[layer]
         try:
             # Past a few failures the upstream is down, and each try would only cost time.
-            if not index.offline and len(failures.get(index.name, ())) < REFRESHES:
-                await index.refresh(each[1])
+            if not index.offline and len(failures.get(layer, ())) < REFRESHES:
+                await index.refresh(project)
+                return True
         except WheelgateError as error:
-            failures.setdefault(index.name, []).append(str(error))
+            failures.setdefault(layer, []).append(str(error))
+        return not index.mirrors.is_private
 
-    await for_each(projects, refresh, REFRESHES)
+    async def refresh(project: Name) -> None:
+        """Layer by layer, as a request would: a name goes no further than its owner."""
+        passed: dict[str, bool] = {}
+        for layer in layers[project]:
+            for view in policy.chosen(layer):
+                while layer not in passed:
+                    found = await policy.look_up(view, project)
+                    if found.blocked or layer not in found.asked:
+                        break
+                    first = next(name for name in found.asked if not passed.get(name))
+                    if first in passed:
+                        why = f"{first} may own {project}, and could not be asked"
+                        if not gateway.indexes.cached[layer].offline:
+                            unasked.setdefault(layer, [why])
+                        break
+                    passed[first] = await ask(first, project)
+
+    unasked: dict[str, list[str]] = {}
+    await for_each(list(layers), refresh, REFRESHES)
+    failures = unasked | failures
     return [f"Some pages of {name} may be out of date: {why[0]}" for name, why in failures.items()]
 
 

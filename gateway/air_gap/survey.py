@@ -1,11 +1,15 @@
-"""The entries of a bundle, read from one snapshot of the store."""
+"""The entries of a bundle: one snapshot of the store, less what the indexes do not serve."""
 
+import asyncio
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, or_, select
+from msgspec import Struct
+from msgspec.structs import replace
 
+from gateway.air_gap.decisions import Decision, ExportPolicy
 from gateway.air_gap.prefetch import Held
 from protocol.bundles import (
     CachedEntry,
@@ -20,10 +24,16 @@ from protocol.bundles import (
 )
 from protocol.model import METADATA
 from protocol.names import Name
-from store import pages, schema
-from store.cached_files import CachedFile
-from store.hosted import HostedFile
+from protocol.packed import pack, unpack
+from store import exports, pages, state
+from store.database import Database
+from store.exports import Snapshot
 from store.scratch import Partial
+
+FileEntry = CachedEntry | HostedEntry
+_Place = tuple[str, Name, str]
+"""An index, a project and a filename."""
+_HIDES = "bundle-hides"
 
 
 class Scope(NamedTuple):
@@ -34,41 +44,74 @@ class Scope(NamedTuple):
     """The upstream of each cached index."""
     governing: set[str]
     """The indexes whose hidden and yanked files go along."""
+    policy: ExportPolicy
+
+
+class LeftOut(Struct, order=True):
+    """A file that the bundle does not carry."""
+
+    index: str
+    project: Name
+    filename: str
+    reason: str
+    withdrawn: bool
+    """An earlier bundle carried it, and this one stops it being served."""
 
 
 class Survey:
     """What an earlier bundle covered stays covered, so its yanks and deletions always follow."""
 
-    def __init__(self, scope: Scope, earlier: list[Entry]) -> None:
+    def __init__(self, db: Database, scope: Scope, earlier: list[Entry]) -> None:
         self.entries: dict[Key, Entry] = {entry.identity: entry for entry in earlier}
         self.changed: list[Entry] = []
         self.members: dict[tuple[str, str], Member] = {}
         self.offsets: dict[str, int] = {}
         """Where each page and metadata is in the spool."""
         self.missing: list[str] = []
+        self.left_out: list[LeftOut] = []
+        self.warnings: list[str] = []
+        self._db = db
         self._scope = scope
         self._earlier = dict(self.entries)
         self._sent = {need for entry in earlier for need in needs(entry)}
+        self._judged: set[_Place] = set()
+        self._hidden: set[_Place] = set()
 
-    def cached_projects(self, connection: Connection) -> list[tuple[str, Name]]:
-        entries = (*self._earlier.values(), *self._cached(connection))
-        found = {(e.index, e.project) for e in entries if isinstance(e, CachedEntry)}
-        return sorted(each for each in found if each[0] in self._scope.sources)
+    async def cached_projects(self) -> list[tuple[str, Name]]:
+        projects = self._projects(await self._db.read(exports.snapshot))
+        return sorted(each for each in projects if each[0] in self._scope.sources)
 
-    def take(self, connection: Connection, spool: Partial) -> None:
-        files: list[CachedEntry | HostedEntry] = [
-            *self._cached(connection),
-            *self._hosted(connection),
-        ]
-        for entry in files:
-            if self._add(entry):
-                self._carry(connection, entry, spool)
-        for index, project in self.cached_projects(connection):
-            self._add_page(connection, index, project, spool)
-        for name in self._names(connection):
+    async def take(self, spool: Partial) -> None:
+        # Judged after the snapshot, so that no file can arrive unjudged in between.
+        snapshot = await self._db.read(exports.snapshot)
+        projects = self._projects(snapshot)
+        for (index, project), files in sorted(projects.items()):
+            decision = await self._scope.policy.decide(index, project)
+            if index in self._scope.sources:
+                await self._add_page(index, project, decision, spool)
+            for entry in files.values():
+                if self._admits(entry, decision) and self._add(entry):
+                    await self._carry(entry, spool)
+        for name in self._names(snapshot):
             self._add(name)
-        for override in self._overrides(connection):
+        for override in await self._overrides(snapshot, {project for _, project in projects}):
             self._add(override)
+
+    def _projects(self, snapshot: Snapshot) -> dict[tuple[str, Name], dict[str, FileEntry]]:
+        """The covered files, with those that were sent earlier and have since been evicted."""
+        found: dict[tuple[str, Name], dict[str, FileEntry]] = defaultdict(dict)
+        sent = [e for e in self._earlier.values() if isinstance(e, CachedEntry)]
+        cached = [e for e in (*sent, *_cached(snapshot)) if e.index in self._scope.sources]
+        hosted = [e for e in _hosted(snapshot) if e.index not in self._scope.sources]
+        files: list[FileEntry] = [*cached, *hosted]
+        for entry in files:
+            if entry.index in self._scope.policy.trees and self._covers(entry):
+                found[entry.index, entry.project][entry.filename] = entry
+        # A page that was sent without a blocked file must list it again once it is allowed.
+        for page in self._earlier.values():
+            if isinstance(page, PageEntry) and page.index in self._scope.sources:
+                found.setdefault((page.index, page.project), {})
+        return found
 
     def _add(self, entry: Entry) -> bool:
         self.entries[entry.identity] = entry
@@ -76,95 +119,164 @@ class Survey:
             self.changed.append(entry)
         return is_changed
 
-    def _covers(self, entry: CachedEntry | HostedEntry) -> bool:
+    def _covers(self, entry: FileEntry) -> bool:
         scope = self._scope
         held = Held(entry.index, entry.project, entry.filename.removesuffix(METADATA))
         is_chosen = entry.index in scope.indexes and (scope.files is None or held in scope.files)
         return is_chosen or entry.identity in self._earlier
 
-    def _cached(self, connection: Connection) -> Iterator[CachedEntry]:
-        rows = list(map(CachedFile._make, connection.execute(select(schema.cached_files))))
-        held = {row[:3] for row in rows}
-        for row in rows:
-            entry = CachedEntry(*row[:6])
-            # A resolver leaves metadata of files that it did not choose.
-            has_file = (row.index_name, row.project, row.filename.removesuffix(METADATA)) in held
-            if has_file and row.index_name in self._scope.sources and self._covers(entry):
-                yield entry
+    def _admits(self, entry: FileEntry, decision: Decision) -> bool:
+        """Whether the entry goes into the bundle. Notes what follows from the decision."""
+        if isinstance(entry, HostedEntry) and entry.state != "listed":
+            return True
+        filename = entry.filename.removesuffix(METADATA)
+        earlier = self._earlier.get(entry.identity)
+        was_sent = earlier is not None and any(needs(earlier))
+        reason = decision.blocked(filename) if was_sent else decision.left_out(filename)
+        if filename == entry.filename:
+            self._hide(entry, decision)
+            if reason:
+                self.left_out.append(LeftOut(*_place(entry), reason, was_sent))
+            elif decision.is_unchecked(filename):
+                self.warnings.append(
+                    f"{filename} was sent earlier and is no longer cached, so it cannot be "
+                    "checked against policy offline; the far side goes on serving it"
+                )
+        return reason is None
 
-    def _hosted(self, connection: Connection) -> Iterator[HostedEntry]:
-        for row in map(HostedFile._make, connection.execute(select(schema.hosted_files))):
-            entry = HostedEntry(
-                row.index_name,
-                row.project,
-                row.filename,
-                row.sha256,
-                row.size,
-                row.upload_time,
-                row.requires_python,
-                row.metadata_sha256,
-                row.yanked,
-                "purged" if row.purged else "listed" if row.deleted_at is None else "deleted",
-            )
-            if row.index_name not in self._scope.sources and self._covers(entry):
-                yield entry
+    def _hide(self, entry: FileEntry, decision: Decision) -> None:
+        """Hide the file on the far side wherever its page alone would not keep it out."""
+        policy, (layer, project, filename) = self._scope.policy, _place(entry)
+        views = policy.views(layer)
+        self._judged.update((index, project, filename) for index in (layer, *views))
+        if decision.blocked(filename):
+            if isinstance(entry, HostedEntry):
+                self._hidden.add(_place(entry))
+            return
+        blocking = decision.blocking(filename)
+        for index in blocking:
+            if any(index in policy.trees[view] for view in views if view not in blocking):
+                self.warnings.append(
+                    f"{index} blocks {filename}, but an overlay above it serves that file; "
+                    f"give {index} the same policy on the far side"
+                )
+            else:
+                self._hidden.add((index, project, filename))
 
-    def _carry(
-        self, connection: Connection, entry: CachedEntry | HostedEntry, spool: Partial
-    ) -> None:
+    async def _carry(self, entry: FileEntry, spool: Partial) -> None:
         for folder, sha256 in set(needs(entry)) - self._sent:
             if folder == "blobs":
                 self.members[folder, sha256] = Member(folder, sha256, entry.size)
                 continue
-            table = schema.hosted_metadata
-            body = connection.scalar(select(table.c.body).where(table.c.sha256 == sha256))
+            body = await self._db.read(exports.hosted_metadata, sha256)
             if body is None or hashlib.sha256(body).hexdigest() != sha256:
                 self.missing.append(f"the metadata of {entry.filename}")
             else:
-                self._spool(Member(folder, sha256, len(body)), body, spool)
+                await self._spool(Member(folder, sha256, len(body)), body, spool)
 
-    def _add_page(self, connection: Connection, index: str, project: Name, spool: Partial) -> None:
-        loaded = pages.load(connection, index, project, self._scope.sources[index])
+    async def _add_page(
+        self, index: str, project: Name, decision: Decision, spool: Partial
+    ) -> None:
+        loaded = await self._db.read(pages.load, index, project, self._scope.sources[index])
+        earlier = self._earlier.get(("PageEntry", index, project, ""))
         if loaded is None:
-            if ("PageEntry", index, project, "") not in self._earlier:
+            # With no page there is no verdict, and nothing to withdraw a file with.
+            if earlier or not decision.is_refused:
                 self.missing.append(f"the page of {project} in {index}")
             return
         head, packed = loaded
+        if head.missing_since and not head.gone and not decision.is_refused:
+            self.warnings.append(
+                f"The upstream of {index} answers 404 for {project}. Its files are still served "
+                "and exported until that is confirmed; export again after not_found_grace"
+            )
+        packed = await asyncio.to_thread(_without_blocked, packed, decision)
         sha256 = hashlib.sha256(packed).hexdigest()
-        if self._add(PageEntry(index, project, sha256, head.serial, head.gone)):
-            self._spool(Member("pages", sha256, len(packed)), packed, spool)
+        is_gone = head.gone or decision.is_refused
+        if self._add(PageEntry(index, project, sha256, head.serial, is_gone)):
+            await self._spool(Member("pages", sha256, len(packed)), packed, spool)
 
-    def _spool(self, member: Member, body: bytes, spool: Partial) -> None:
+    async def _spool(self, member: Member, body: bytes, spool: Partial) -> None:
         self.members[member[:2]] = member
         self.offsets[member.sha256] = spool.size
-        spool.append(body)
+        await asyncio.to_thread(spool.append, body)
 
-    def _names(self, connection: Connection) -> Iterator[NameEntry]:
-        owned = {(i, p): text for i, p, text in connection.execute(select(schema.hosted_projects))}
+    def _names(self, snapshot: Snapshot) -> Iterator[NameEntry]:
         names = {
             (e.index, e.project)
             for e in self.entries.values()
             if isinstance(e, HostedEntry | NameEntry)
         }
         if self._scope.files is None:
-            names |= {name for name in owned if name[0] in self._scope.indexes}
-        return (NameEntry(*name, owned.get(name)) for name in sorted(names))
+            names |= {name for name in snapshot.summaries if name[0] in self._scope.indexes}
+        return (NameEntry(*name, snapshot.summaries.get(name)) for name in sorted(names))
 
-    def _overrides(self, connection: Connection) -> list[OverrideEntry]:
-        """One that was lifted leaves no row, so the journal says which to lift on the far side."""
-        c = schema.journal.c
-        lifted = select(c.index_name, c.project, c.action).where(
-            or_(c.action.like("unyank %"), c.action.like("restore %"))
-        )
-        entries = [
-            OverrideEntry(i, p, a.partition(" ")[2]) for i, p, a in connection.execute(lifted)
-        ]
-        for row in connection.execute(select(schema.overrides)):
-            entries.append(OverrideEntry(row.index_name, row.project, *row[2:]))
-        projects = {entry.project for entry in self.entries.values()}
+    async def _overrides(self, snapshot: Snapshot, projects: set[Name]) -> list[OverrideEntry]:
+        entries = {
+            (row.index_name, row.project, row.filename): OverrideEntry(
+                row.index_name, row.project, row.filename, row.hidden, row.yanked
+            )
+            for row in snapshot.overrides
+        }
+        for place, is_hidden in (await self._remember_hides()).items():
+            entry = entries.get(place) or OverrideEntry(*place)
+            entries[place] = replace(entry, hidden=entry.hidden or is_hidden)
+        projects = projects | {entry.project for entry in self.entries.values()}
         return [
             entry
-            for entry in {entry.identity: entry for entry in entries}.values()
+            for entry in entries.values()
             if entry.project in projects
             and (entry.index in self._scope.governing or entry.identity in self._earlier)
         ]
+
+    async def _remember_hides(self) -> dict[_Place, bool]:
+        """Every hide that an export has added, so that even one without --since can lift it."""
+        before = await self._db.read(state.get, _HIDES, list[tuple[_Place, bool]]) or []
+        hides = {place: is_hidden and place not in self._judged for place, is_hidden in before}
+        hides |= dict.fromkeys(self._hidden, True)
+        if hides != dict(before):
+            await self._db.write(state.put, _HIDES, list(hides.items()))
+        return hides
+
+
+def _place(entry: FileEntry) -> _Place:
+    return entry.index, entry.project, entry.filename
+
+
+def _without_blocked(packed: bytes, decision: Decision) -> bytes:
+    """The far side serves only what a page lists, whatever earlier bundles brought."""
+    page = unpack(packed)
+    files = [
+        file
+        for file in page.files
+        if not decision.blocked(file.filename)
+        # The far side records a removal, unless a rule of policy is what keeps the file out.
+        or (file.removed_at and decision.is_only_removed(file.filename))
+    ]
+    if len(files) == len(page.files):
+        return packed
+    return pack(replace(page, files=files, versions=None))
+
+
+def _cached(snapshot: Snapshot) -> Iterator[CachedEntry]:
+    held = {row[:3] for row in snapshot.cached}
+    for row in snapshot.cached:
+        # A resolver leaves metadata of files that it did not choose.
+        if (row.index_name, row.project, row.filename.removesuffix(METADATA)) in held:
+            yield CachedEntry(*row[:6])
+
+
+def _hosted(snapshot: Snapshot) -> Iterator[HostedEntry]:
+    for row in snapshot.hosted:
+        yield HostedEntry(
+            row.index_name,
+            row.project,
+            row.filename,
+            row.sha256,
+            row.size,
+            row.upload_time,
+            row.requires_python,
+            row.metadata_sha256,
+            row.yanked,
+            "purged" if row.purged else "listed" if row.deleted_at is None else "deleted",
+        )

@@ -107,9 +107,10 @@ def export(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Write the hosted indexes and the cached files to one signed tar."""
+    """Write the hosted and cached files that policy allows to one signed tar."""
     from gateway.air_gap import exporting
     from gateway.air_gap.prefetch import parse_targets
+    from protocol.names import printable
 
     if (pythons or platforms) and not locks:
         raise click.UsageError("--python and --platform need --lock")
@@ -118,10 +119,13 @@ def export(
     with progress_bar("Bytes") as show:
         done = with_gateway(lambda g: exporting.export(g, order, show), offline=offline or None)
     for warning in done.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+        click.echo(f"Warning: {printable(warning)}", err=True)
     if as_json:
         print_json(done)
     else:
+        for file in done.left_out:
+            verb = "Withdrew" if file.withdrawn else "Left out"
+            click.echo(printable(f"{verb} {file.filename} in {file.index}: {file.reason}"))
         click.echo(f"Wrote {_describe(done.bundle)}\nCarry {' '.join(done.parts)}")
         click.echo(f"Keep {done.manifest} for the next --since")
 
