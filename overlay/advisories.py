@@ -4,49 +4,25 @@ import asyncio
 import hashlib
 import logging
 import time
-import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
+from yarl import URL
+
 from config.settings import Policy
-from config.units import GIB, MIB, Size
+from config.units import MIB, Size
+from overlay.advisory_files import Reading, fingerprint, read_source
+from overlay.policy import blocking
 from protocol.errors import Unavailable, UpstreamError
 from protocol.flights import Flights
 from protocol.freshness import Stamp
 from protocol.names import Name
-from protocol.osv import SEVERITIES, Advisory, parse_advisories
+from protocol.osv import Advisory
 from protocol.tally import Tally
 from store.scratch import Scratch, disk_errors
 from upstream.client import Client
 
 log = logging.getLogger(__name__)
 MAX_DOWNLOAD = Size(512 * MIB)
-MAX_RECORD = Size(256 * MIB)
-MAX_INFLATED = Size(4 * GIB)
-
-
-def _files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    return sorted(path for path in source.rglob("*") if path.suffix.lower() in (".json", ".zip"))
-
-
-def _documents(source: Path) -> Iterator[tuple[str, bytes]]:
-    for path in _files(source):
-        if not zipfile.is_zipfile(path):
-            yield str(path), path.read_bytes()
-            continue
-        with zipfile.ZipFile(path) as archive:
-            members = [m for m in archive.infolist() if m.filename.lower().endswith(".json")]
-            sizes = [member.file_size for member in members]
-            if sum(sizes) > MAX_INFLATED or max(sizes, default=0) > MAX_RECORD:
-                raise ValueError(
-                    f"{path} inflates past {MAX_INFLATED}, or {MAX_RECORD} in one file"
-                )
-            for member in members:
-                if not member.filename.startswith("__MACOSX/"):
-                    yield f"{member.filename} in {path}", archive.read(member)
 
 
 class Advisories:
@@ -70,18 +46,24 @@ class Advisories:
         # A URL's last good copy is kept, so that a restart during an outage still has it.
         copy = data_dir / "advisories" / hashlib.sha256(self._source.encode()).hexdigest()[:16]
         self._path = copy if client else Path(self._source)
-        self._by_project: dict[Name, list[Advisory]] | None = None
+        self._reading: Reading | None = None
         self._version: object = None
         self._stamp = Stamp()
         self._loading: Flights[None] = Flights()
 
     async def of(self, project: Name) -> tuple[list[Advisory], Stamp]:
-        if self._by_project is None:
-            await self.refresh()
-        return (self._by_project or {}).get(project, []), self._stamp
+        """Those that block."""
+        if self._reading is None:
+            try:
+                await self.refresh()
+            except Unavailable as error:  # Its message has paths, which are not for clients.
+                log.error("%s", error)
+                raise Unavailable("The advisories cannot be read; the log says why") from error
+        assert self._reading is not None
+        return blocking(self._policy, self._reading.by_project.get(project, [])), self._stamp
 
     async def refresh(self) -> None:
-        """A source that cannot be read leaves the old records in force."""
+        """Raises only when there is no earlier reading to leave in force."""
         await self._loading.share(None, self._load)
 
     async def _load(self) -> None:
@@ -89,15 +71,28 @@ class Advisories:
             if self._client and not await asyncio.to_thread(self._is_recent):
                 await self._download(self._client)
         except Unavailable as error:
-            if not await asyncio.to_thread(self._path.exists):
-                raise Unavailable(f"The advisories cannot be fetched: {error}") from error
-            log.warning("The advisories cannot be fetched, so the last copy stands: %s", error)
-        version = await asyncio.to_thread(self._current_version)
-        if version != self._version or self._by_project is None:
-            self._by_project = await asyncio.to_thread(self._read, self._path)
-            self._version = version
-            self._stamp.void()
-            self._stamp = Stamp()
+            self._fail(error, self._reading is not None or self._path.exists())
+        version = await asyncio.to_thread(fingerprint, self._path)
+        if version != self._version:
+            try:
+                self._take(await self._read(self._path), version)
+            except Unavailable as error:
+                self._fail(error, self._reading is not None)
+
+    def _fail(self, error: Unavailable, has_earlier: bool) -> None:
+        message = f"The advisories of {self._index} cannot be read"
+        if not has_earlier:
+            raise Unavailable(f"{message}: {error}") from error
+        self._tally["advisory_failures", self._index] += 1
+        log.error("%s, so the last good reading stands: %s", message, error)
+
+    def _take(self, reading: Reading, version: object) -> None:
+        for skipped in reading.skipped:
+            log.warning("Skipped an advisory of %s: %s", self._index, skipped)
+        self._tally["advisories_skipped", self._index] += len(reading.skipped)
+        self._reading, self._version = reading, version
+        self._stamp.void()
+        self._stamp = Stamp()
 
     def _is_recent(self) -> bool:
         """Another worker may have just fetched it."""
@@ -110,37 +105,12 @@ class Advisories:
             raise UpstreamError("their URL answered 404")
         with self._scratch.new() as written, disk_errors():
             await written.write(body)
-            await asyncio.to_thread(self._read, written.path)
+            reading = await self._read(written.path)
             self._path.parent.mkdir(exist_ok=True)
             written.path.replace(self._path)
+        self._take(reading, await asyncio.to_thread(fingerprint, self._path))
 
-    def _current_version(self) -> object:
-        try:
-            return hash(
-                tuple((p, p.stat().st_mtime_ns, p.stat().st_size) for p in _files(self._path))
-            )
-        except OSError:
-            return None
-
-    def _read(self, source: Path) -> dict[Name, list[Advisory]]:
-        blocking = SEVERITIES[SEVERITIES.index(self._policy.severity) :]
-        ignored = {name.upper() for name in self._policy.ignore_advisories}
-        found: dict[Name, list[Advisory]] = {}
-        where = str(source)
-        try:
-            for where, document in _documents(source):  # noqa: B007
-                for advisory in parse_advisories(document):
-                    names = map(str.upper, (advisory.id, *advisory.aliases))
-                    if advisory.severity in blocking and ignored.isdisjoint(names):
-                        found.setdefault(advisory.project, []).append(advisory)
-        except (
-            OSError,
-            ValueError,
-            RuntimeError,
-            EOFError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            log.error("The advisories in %s cannot be read: %s", where, error)
-            raise Unavailable("The advisories cannot be read; the log says why") from error
-        return found
+    async def _read(self, path: Path) -> Reading:
+        # The rest of a URL may hold a secret.
+        name = (URL(self._source).name or "the download") if self._client else str(path)
+        return await asyncio.to_thread(read_source, path, name, self._reading)

@@ -10,7 +10,7 @@ from config.settings import Policy
 from config.units import Size
 from protocol.model import Exclusion, File, Reach
 from protocol.names import Name, NameSet, file_type, fold, parse_version, version_of, wheel_tags
-from protocol.osv import Advisory
+from protocol.osv import SEVERITIES, Advisory
 from protocol.times import epoch, iso
 
 
@@ -47,6 +47,13 @@ def _moment(as_of: str) -> float:
     if len(as_of) <= len("2000-01-01"):
         moment = datetime.combine(moment, time.max)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def blocking(policy: Policy, advisories: list[Advisory]) -> list[Advisory]:
+    """Those that are severe enough, and are not ignored by any of their names."""
+    severities = SEVERITIES[SEVERITIES.index(policy.severity) :]
+    ignored = {name.upper() for name in policy.ignore_advisories}
+    return [a for a in advisories if a.severity in severities and ignored.isdisjoint(a.names)]
 
 
 class Judge:
@@ -90,7 +97,8 @@ class Judge:
                 ruled[version] = f'deny "{rule.text}"'
             elif self._allow and not _first_match(allowed, version, if_unreadable=False):
                 ruled[version] = "not in allow"
-        for advisory in advisories:
+        # The most severe is the one that is cited.
+        for advisory in sorted(advisories, key=lambda each: SEVERITIES.index(each.severity)):
             rating = "unrated" if advisory.severity == "any" else advisory.severity
             warned |= dict.fromkeys(
                 advisory.affected(distinct), f"advisory {advisory.id}, {rating}"

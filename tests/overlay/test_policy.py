@@ -152,7 +152,7 @@ async def test_vulnerabilities_block_by_severity(
 
 
 async def test_advisories_from_a_url_refresh_and_outlive_an_outage(serve, upstream):
-    upstream.blobs["/osv.zip"] = zip_of({})
+    upstream.blobs["/osv.zip"] = zip_of({"a.json": json.dumps(record("MAL-0", "other"))})
     gate = await serve(
         more=f'[index.main.policy]\nadvisories = "{upstream.base}/osv.zip"\n'
         'advisories_refresh = "50ms"'
