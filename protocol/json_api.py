@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 from packaging.metadata import RawMetadata
@@ -73,7 +74,9 @@ def _entry(file: File, folder: str) -> dict[str, object]:
     }
 
 
-def _info(page: Page, version: str, files: list[File], metadata: RawMetadata) -> dict[str, object]:
+def _info(
+    page: Page, version: str, files: list[File], metadata: RawMetadata, web_page: str | None
+) -> dict[str, object]:
     is_yanked = all(file.yanked for file in files)
     return {
         **{key: metadata.get(key) for key in _COPIED},
@@ -83,6 +86,13 @@ def _info(page: Page, version: str, files: list[File], metadata: RawMetadata) ->
         "keywords": ", ".join(metadata.get("keywords", ())) or None,
         "platform": next(iter(metadata.get("platforms", ())), None),
         "requires_python": metadata.get("requires_python") or files[0].requires_python,
+        "package_url": web_page,
+        "project_url": web_page,
+        "release_url": web_page and f"{web_page}?{urlencode({'version': version})}",
+        # Warehouse no longer fills these in, but clients still index them.
+        "docs_url": None,
+        "bugtrack_url": None,
+        "downloads": {"last_day": -1, "last_month": -1, "last_week": -1},
         "yanked": is_yanked,
         "yanked_reason": _reason(files[0]) if is_yanked else None,
     }
@@ -95,10 +105,11 @@ def document(
     metadata: RawMetadata,
     folder: str,
     with_releases: bool,
+    web_page: str | None = None,
 ) -> Iterator[bytes]:
-    """`folder` is the absolute URL of the project's files."""
+    """`folder` is the absolute URL of the project's files, and `web_page` that of its page."""
     head = {
-        "info": _info(page, version, releases[version], metadata),
+        "info": _info(page, version, releases[version], metadata, web_page),
         **({} if page.serial is None else {"last_serial": page.serial}),
         "urls": [_entry(file, folder) for file in releases[version]],
         "vulnerabilities": [],

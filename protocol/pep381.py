@@ -45,7 +45,11 @@ def _inert(cell: str) -> str:
 
 def write_statistics(counts: Statistics) -> bytes:
     text = io.StringIO()
-    rows = ([*map(_inert, key), count] for key, count in sorted(counts.items()))
+    # A mirror's cells are inert already, and must meet ours in one row.
+    merged: Statistics = Counter()
+    for key, count in counts.items():
+        merged[tuple(map(_inert, key))] += count
+    rows = ([*key, count] for key, count in sorted(merged.items()))
     csv.writer(text).writerows([COLUMNS, *rows])
     return bz2.compress(text.getvalue().encode())
 
@@ -58,8 +62,12 @@ def read_statistics(compressed: bytes) -> Statistics:
         if len(data) > MAX_STATISTICS:
             raise ValueError(f"it inflates to more than {MAX_STATISTICS}")
         for row in csv.reader(io.StringIO(data.decode("utf-8-sig"), newline="")):
-            if row and [cell.strip().lower() for cell in row] != COLUMNS:
+            cells = [cell.strip().lower() for cell in row]
+            # The PEP's own example writes the header as a comment.
+            if any(cells) and cells != COLUMNS and not cells[0].startswith("#"):
                 package, filename, agent, count = row
+                if int(count) < 0:
+                    raise ValueError("a count is negative")
                 counts[package, filename, agent] += int(count)
     except (OSError, EOFError, ValueError, csv.Error) as error:
         raise Invalid(f"not a statistics file: {error}") from error

@@ -46,14 +46,15 @@ class JsonRoutes:
             after = call.path.split("/")[-1 - bool(version) - call.path.endswith("/") :]
             return redirect(call, "../" * len(after) + "/".join([project, *after]))
         folder = files_folder(f"{self._forwarding.files_url(call.request)}/", index, project)
-        key = (index, project, version, folder, takes_gzip(call.request))
+        base = self._forwarding.base_url(call.request)
+        key = (index, project, version, base, folder, takes_gzip(call.request))
         answer = await self._warm.answer(
             call, ("json", *key), partial(self._build, *key), instant=False
         )
         return await send(call.request, answer)
 
     async def _build(
-        self, index: str, project: Name, asked: str | None, folder: str, gzip: bool
+        self, index: str, project: Name, asked: str | None, base: str, folder: str, gzip: bool
     ) -> Answer:
         page, found = await self._indexes.page(index, Query(project))
         releases = await compute(len(page.files), partial(json_api.releases_of, page))
@@ -70,7 +71,8 @@ class JsonRoutes:
             # Like its page, it is served through an outage. Clients read null as "not known".
             lease += (Stamp(time.time() + UNDESCRIBED_FOR),)
         subject = Subject("listing", index, project, self._access.is_guarded(index))
-        pieces = json_api.document(page, releases, version, metadata, folder, not asked)
+        web_page = f"{base}/-/indexes/{index}/projects/{project}"
+        pieces = json_api.document(page, releases, version, metadata, folder, not asked, web_page)
         prepare = partial(
             page_answer, subject, lease, "application/json", page.serial, pieces, gzip
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import calendar
+import re
 import time
 from collections import Counter
 from datetime import date
@@ -9,6 +10,7 @@ from functools import cache, partial
 
 from aiohttp import web
 
+from config.units import MIB, Size
 from gateway.access import Access
 from gateway.grants import Action, Caller
 from gateway.http.answers import Answer, Subject, page_answer
@@ -27,6 +29,7 @@ from store.database import Database
 from upstream.client import Client
 
 SUMS_KEPT_FOR = 60.0
+MAX_LISTING = Size(16 * MIB)
 _BZIP2 = "application/x-bzip2"
 _DAY = r"(?P<day>[0-9]{4}-[0-9]{2}-[0-9]{2})\.bz2"
 _MONTH = r"(?P<month>[0-9]{4}-[0-9]{2})\.bz2"
@@ -51,6 +54,7 @@ class StatisticsRoutes:
             Route("GET", "/mirrors/?", At.ROOT, self.mirrors),
             Route("GET", "/local-stats(/days)?/?", At.ROOT, self.listing, "listing"),
             Route("GET", f"/local-stats/days/{_DAY}", At.ROOT, self.local, "listing"),
+            Route("GET", "/stats(/(?P<period>days|months))?/?", At.ROOT, self.sums, "listing"),
             Route("GET", f"/stats/(days/{_DAY}|months/{_MONTH})", At.ROOT, self.summed, "listing"),
         ]
 
@@ -59,12 +63,21 @@ class StatisticsRoutes:
 
     async def listing(self, call: Call) -> web.StreamResponse:
         await self._usage.flush()
-        links = "".join(
-            f'<a href="{call.to_root}local-stats/days/{day}.bz2">{day}.bz2</a><br>\n'
-            for day in await self._db.read(downloads.days)
-        )
-        text = f"<!DOCTYPE html>\n<title>Downloads by day</title>\n{links}"
-        return web.Response(text=text, content_type="text/html", headers=_PRIVATE)
+        days = await self._db.read(downloads.days)
+        return _links(call, "Downloads by day", [f"local-stats/days/{day}.bz2" for day in days])
+
+    async def sums(self, call: Call) -> web.StreamResponse:
+        """Lists the days, or months, that we or a mirror have counts for."""
+        period = call.params.get("period")
+        if not period:
+            return _links(call, "Downloads", ["stats/days/", "stats/months/"])
+        await self._usage.flush()
+        theirs = map(self._their_days, self._mirrors_for(call.caller))
+        lists = await asyncio.gather(self._db.read(downloads.days), *theirs)
+        today, width = iso(time.time()), len("2000-01-01" if period == "days" else "2000-01")
+        names = sorted({day[:width] for days in lists for day in days if day <= today})
+        paths = [f"stats/{period}/{name}.bz2" for name in names]
+        return _links(call, f"Downloads by {period[:-1]}", paths)
 
     async def local(self, call: Call) -> web.StreamResponse:
         counts = await self._ours(call.caller, _days(call))
@@ -75,13 +88,7 @@ class StatisticsRoutes:
         days, caller = _days(call), call.caller
 
         async def build() -> Answer:
-            # What a mirror shows to our credentials cannot be sorted by who may read it here.
-            asked = [
-                self._theirs(url, day)
-                for url, client in self._mirrors.items()
-                if not client.credentials.exist or caller.may(Action.READ, None)
-                for day in days
-            ]
+            asked = [self._theirs(url, day) for url in self._mirrors_for(caller) for day in days]
             total: Statistics = Counter()
             for counts in await asyncio.gather(self._ours(caller, days), *asked):
                 await compute(len(counts), partial(total.update, counts))
@@ -108,6 +115,24 @@ class StatisticsRoutes:
 
         return await compute(len(rows), add_up)
 
+    def _mirrors_for(self, caller: Caller) -> list[str]:
+        """What a mirror shows to our credentials cannot be sorted by who may read it here."""
+        return [
+            url
+            for url, client in self._mirrors.items()
+            if not client.credentials.exist or caller.may(Action.READ, None)
+        ]
+
+    async def _their_days(self, mirror: str) -> list[str]:
+        try:
+            async with self._asking:
+                url = f"{mirror}local-stats/days/"
+                body = await self._mirrors[mirror].read(url, {}, MAX_LISTING) or b""
+        except UpstreamError as error:
+            raise UpstreamError(f"Cannot read the statistics of {mirror}: {error}") from error
+        days = await compute(len(body) / 100, partial(re.findall, _DAY.encode(), body))
+        return [day.decode() for day in set(days)]
+
     async def _theirs(self, mirror: str, day: str) -> Statistics:
         """A mirror that cannot be asked fails the sum, which would otherwise be wrong."""
         url = f"{mirror}local-stats/days/{day}.bz2"
@@ -121,6 +146,15 @@ class StatisticsRoutes:
             )
         except (UpstreamError, Invalid) as error:
             raise UpstreamError(f"Cannot read the statistics of {mirror}: {error}") from error
+
+
+def _links(call: Call, title: str, paths: list[str]) -> web.Response:
+    links = "".join(
+        f'<a href="{call.to_root}{path}">{path.rstrip("/").rpartition("/")[2]}</a><br>\n'
+        for path in paths
+    )
+    text = f"<!DOCTYPE html>\n<title>{title}</title>\n{links}"
+    return web.Response(text=text, content_type="text/html", headers=_PRIVATE)
 
 
 def _days(call: Call) -> list[str]:

@@ -58,3 +58,17 @@ async def test_a_host_name_mounts_an_index_at_the_root(serve):
     url = (await gate.get("/pypi/mine/json", headers=mounted)).json()["urls"][0]["url"]
     assert url == "http://team.example:8381" + wheel("mine").path("team")
     assert await gate.rpc("list_packages_with_serial", headers=mounted) == {"mine": 1}
+
+
+async def test_info_has_warehouses_links_and_placeholders(serve):
+    gate = await serve(top='files_url = "https://files.example"')
+    await gate.publish(LIB, wheel("Lib", "2.0"))
+    info = (await gate.get("/local/pypi/lib/1.0+cpu/json")).json()["info"]
+    page = f"{gate.base}/-/indexes/local/projects/lib"
+    assert (info["package_url"], info["project_url"]) == (page, page)
+    assert info["release_url"] == f"{page}?version=1.0%2Bcpu"
+    assert "A lib" in (await gate.get(info["release_url"].removeprefix(gate.base))).text
+    assert (info["docs_url"], info["bugtrack_url"]) == (None, None)
+    assert info["downloads"] == {"last_day": -1, "last_month": -1, "last_week": -1}
+    other = await gate.get("/local/pypi/lib/1.0+cpu/json", headers={"Host": "b.example"})
+    assert other.json()["info"]["project_url"].startswith("http://b.example/")

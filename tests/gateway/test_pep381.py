@@ -1,9 +1,14 @@
 import bz2
 import csv
+import re
 import time
+from collections import Counter
+from urllib.parse import urljoin
 
 import pytest
 
+from protocol.errors import Invalid
+from protocol.pep381 import read_statistics, write_statistics
 from protocol.times import epoch, iso
 from tests.support.dists import wheel
 
@@ -67,3 +72,40 @@ async def test_stats_sum_ours_and_the_mirrors(serve, upstream, period):
     assert (await gate.get("/mirrors")).text == f"{mirror.base}/\n"
     await mirror.stop()
     assert (await gate.get(path, token=None)).status == 502
+
+
+@pytest.mark.parametrize("start", ["# ", "#", "\ufeff# ", ""])
+async def test_a_mirrors_header_may_be_a_comment(serve, upstream, start):
+    text = f"{start}{','.join(HEADER)}\r\n \r\nlib,lib-1.zip,pip,4\r\n"
+    upstream.blobs["/local-stats/days/2020-01-02.bz2"] = bz2.compress(text.encode())
+    gate = await serve(top=f'mirrors = ["{upstream.base}"]')
+    assert await rows(gate, "/stats/days/2020-01-02.bz2") == [["lib", "lib-1.zip", "pip", "4"]]
+
+
+def test_an_agent_like_a_formula_is_one_row_in_a_sum():
+    ours = Counter({("lib", "lib-1.zip", "=x"): 1})
+    total = ours + read_statistics(write_statistics(ours))
+    assert bz2.decompress(write_statistics(total)).splitlines()[1:] == [b"lib,lib-1.zip,'=x,2"]
+
+
+def test_a_negative_count_is_refused():
+    with pytest.raises(Invalid, match="negative"):
+        read_statistics(bz2.compress(b"lib,lib-1.zip,pip,-1"))
+
+
+async def test_stats_list_our_days_and_the_mirrors(serve, upstream):
+    upstream.add(LIB)
+    upstream.blobs["/local-stats/days/"] = b'<a href="2020-01-02.bz2">2020-01-02.bz2</a>'
+    gate = await serve(top=f'mirrors = ["{upstream.base}"]')
+    await download(gate, LIB, "pip")
+
+    async def links(path):
+        found = re.findall(r'href="(.*?)"', (await gate.get(path)).text)
+        return [urljoin(path, link) for link in found]
+
+    assert await links("/stats") == await links("/stats/") == ["/stats/days/", "/stats/months/"]
+    days = ("2020-01-02", today())
+    assert await links("/stats/days/") == [f"/stats/days/{day}.bz2" for day in days]
+    assert await links("/stats/months") == [f"/stats/months/{day[:7]}.bz2" for day in days]
+    upstream.always = 403
+    assert (await gate.get("/stats/days")).status == 502
