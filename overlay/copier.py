@@ -10,6 +10,7 @@ from overlay.distributions import Distribution
 from overlay.fetching import Fetcher, yank_reason
 from overlay.publishing import host
 from protocol.batches import batches
+from protocol.errors import UpstreamError
 from protocol.model import FILES_TOGETHER, QUARANTINED, File
 from protocol.names import Name
 from store import followed, hosted, journal, pages, references
@@ -18,6 +19,7 @@ from store.hosted import HostedFile
 from store.store import Store
 from upstream.mirrors import Validators, Verdict, read_page
 from upstream.origin import Origin
+from upstream.retrying import Transient
 
 ACTOR = "mirror sync"
 REMOVED = 0.0
@@ -48,9 +50,17 @@ class Copier:
         # An unchanged page proves nothing when the changelog has said that it changed.
         etag = known.etag if known and conditional else None
         parse = partial(read_page, project, self._index)
-        outcome = await self._origin.pages.fetch(
-            project, parse, floor, Validators(self._source, etag)
-        )
+        try:
+            outcome = await self._origin.pages.fetch(
+                project, parse, floor, Validators(self._source, etag)
+            )
+        except UpstreamError as error:
+            if isinstance(error.__cause__, Transient) or not await self._origin.blocks(project):
+                raise
+            # Owned even if it was never copied, so that no public namesake takes its place.
+            await self._store.db.write(self._own, project)
+            await self.drop(project)
+            return None
         if outcome is Verdict.UNCHANGED:
             return None
         if outcome is Verdict.MISSING:
@@ -118,6 +128,11 @@ class Copier:
             await self._origin.signatures(project) if state and state.name == self._index else None
         )
 
+    def _own(self, connection: Connection, project: Name) -> None:
+        if not hosted.owns(connection, self._index, project):
+            hosted.own(connection, self._index, project, None)
+            journal.append(connection, ACTOR, [journal.Entry(self._index, project, None, "create")])
+
     def _settle(
         self,
         connection: Connection,
@@ -139,9 +154,7 @@ class Copier:
             elif not row.purged:
                 wanted.append((row, row._replace(deleted_at=None, yanked=yank_reason(file))))
         self.changed += lifecycle.conform(connection, ACTOR, wanted)
-        if not hosted.owns(connection, self._index, project):
-            hosted.own(connection, self._index, project, None)
-            journal.append(connection, ACTOR, [journal.Entry(self._index, project, None, "create")])
+        self._own(connection, project)
         signatures = (signed.key, signed.under_index, signed.at_root) if signed else ()
         followed.save_page(connection, FollowedPage(self._index, project, etag, *signatures))
         return True

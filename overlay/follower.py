@@ -101,7 +101,8 @@ class _Sync:
             is_due = progress.cursor is None or now > progress.crawled_at + CRAWL_EVERY
             if is_due or not await self._replay():
                 await self._crawl(await self._origin.last_serial())
-                await self._replay()
+                if not self._origin.has_cached_layer:
+                    await self._replay()
         except NoChangelog:
             if not self._chosen or progress.cursor is not None:
                 raise
@@ -115,11 +116,16 @@ class _Sync:
         return " ".join([self._identity(), *sorted(self._chosen)])
 
     async def _replay(self) -> bool:
-        """False when the cursor means nothing to this origin, as after a restore there."""
+        """False when the cursor means nothing to this origin, as after a restore there.
+
+        So too when the origin has a cached layer, whose changes have no rows.
+        """
         progress = self._progress
         while progress.cursor is not None:
             rows = await self._origin.changes_since(progress.cursor)
             state = self._origin.state
+            if self._origin.has_cached_layer:
+                return False
             if progress.origin != self._scope() or (state and state.head < progress.cursor):
                 return False
             wanted = {
@@ -142,6 +148,12 @@ class _Sync:
         progress = self._progress
         if not self._chosen and self._origin.state is None:
             raise Invalid(f"The origin of {self._name} is not a wheelgate, so list its `projects`")
+        if not self._chosen and self._origin.has_cached_layer:
+            raise Invalid(
+                f"The origin of {self._name} is a cached index or has one as a layer, and cannot "
+                "list what that serves. List the `projects` to copy, follow a hosted index, or "
+                "use `upstream` in place of `follow`"
+            )
         is_new = not progress.origin.startswith(self._identity()) or (head or 0) < (
             progress.cursor or 0
         )

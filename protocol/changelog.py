@@ -13,6 +13,10 @@ from protocol.names import printable
 
 PAGE_ROWS = 50_000
 ORIGIN_HEADER = "X-Wheelgate-Journal"
+CACHED_HEADER = "X-Wheelgate-Cached"
+"""On the answers of an index with a cached layer, whose projects the journal does not cover."""
+BLOCKED_HEADER = "X-Wheelgate-Blocked"
+"""On a 403 that comes from a rule, and not from who is asking."""
 MAX_CALL_BYTES = 64 * 1024
 
 PARSE_ERROR = -32700

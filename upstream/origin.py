@@ -11,7 +11,14 @@ from xml.parsers.expat import ExpatError
 import msgspec
 
 from config.units import KIB
-from protocol.changelog import ORIGIN_HEADER, OriginState, call_xml, has_dtd
+from protocol.changelog import (
+    BLOCKED_HEADER,
+    CACHED_HEADER,
+    ORIGIN_HEADER,
+    OriginState,
+    call_xml,
+    has_dtd,
+)
 from protocol.cpu import compute
 from protocol.errors import UpstreamError
 from protocol.model import File
@@ -44,6 +51,8 @@ class Origin:
         self.pages = pages
         self.state: OriginState | None = None
         """From its last answer; None unless it is a wheelgate."""
+        self.has_cached_layer = False
+        """From its last answer. If so, its changelog misses most of what it serves."""
         self._base = pages.source.removesuffix("/").rpartition("/")[0] + "/"
 
     async def last_serial(self) -> int:
@@ -62,6 +71,14 @@ class Origin:
     async def serials(self) -> dict[Name, int]:
         listed = await self._call(dict[str, int], "list_packages_with_serial")
         return {_name(name): serial for name, serial in listed.items()}
+
+    async def blocks(self, project: Name) -> bool:
+        """Whether a rule there refuses the whole project, as opposed to refusing us."""
+        url = f"{self.pages.source}{project}/"
+        with suppress(UpstreamError):
+            async with self.client.request(url, {}, follow=self.client.is_own) as response:
+                return response.status == 403 and BLOCKED_HEADER in response.headers
+        return False
 
     async def signatures(self, project: Name) -> Signatures | None:
         url = f"{self._base}serversig/{project}"
@@ -104,6 +121,7 @@ class Origin:
             if response.status != 200:
                 raise status_error(response)
             self.state = OriginState.parse(response.headers.get(ORIGIN_HEADER, ""))
+            self.has_cached_layer = CACHED_HEADER in response.headers
             return await read_body(response, MAX_PAGE)
 
 

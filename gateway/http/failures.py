@@ -5,7 +5,8 @@ import math
 from aiohttp import web
 
 from config.errors import WheelgateError
-from protocol.errors import NotAllowed, Unauthenticated, Unavailable
+from protocol.changelog import BLOCKED_HEADER
+from protocol.errors import Blocked, NotAllowed, Unauthenticated, Unavailable
 
 MAX_REASON = 400
 
@@ -18,6 +19,8 @@ def failure(error: WheelgateError, as_json: bool = False) -> web.Response:
         headers["WWW-Authenticate"] = 'Basic realm="wheelgate", charset="UTF-8"'
     elif isinstance(error, Unavailable) and error.retry_after:
         headers["Retry-After"] = str(math.ceil(error.retry_after))
+    elif isinstance(error, Blocked):
+        headers[BLOCKED_HEADER] = "1"
     elif isinstance(error, NotAllowed):
         headers["Allow"] = ", ".join(error.methods)
     reason = "".join(c if " " <= c <= "~" else "?" for c in message[:MAX_REASON])

@@ -66,6 +66,10 @@ class RpcRoutes:
         limit = Size(changelog.MAX_CALL_BYTES)
         body = await small_body(call.request, limit, self._settings.idle_timeout)
         headers = {}
+        # A follower of the root reads the default index's pages.
+        followed_index = call.index or self._settings.default_index
+        if followed_index in indexes and self._settings.layers_of_kind(followed_index, "cached"):
+            headers[changelog.CACHED_HEADER] = "1"
 
         async def note_state() -> None:
             if unverified:

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from protocol import changelog
+from protocol.errors import Invalid
 from protocol.times import epoch
 from tests.support.dists import sdist, wheel
 from tests.support.programs import eventually, run
@@ -287,3 +288,50 @@ async def test_a_follower_that_has_never_synced_lets_no_name_through(serve, orig
         ["1.0", "2.0"],
         ["1.0"],
     ]
+
+
+async def test_a_project_that_the_origin_denies_is_dropped_and_stays_owned(serve, origin, follower):
+    await origin.restart(f'{ORIGIN}\n[index.team.policy]\ndeny = ["acme"]')
+    late = await serve(following(f"{origin.base}/team/"))
+    for gate in (follower, late):
+        assert (await sync(gate)).setbacks == {}
+        assert await gate.versions("acme", "team") == []
+        assert await gate.versions("other", "team") == ["1.0"]
+    assert (await follower.get(ONE.path("team"))).status in (403, 404)
+    await origin.restart(ORIGIN)
+    await sync(follower)
+    assert await follower.versions("acme", "team") == ["1.0", "2.0"]
+
+
+async def test_only_a_rule_marks_its_403(serve):
+    gate = await serve(more='[index.local.policy]\ndeny = ["acme"]')
+    lacking = await gate.token("read:local:other")
+    replies = [await gate.simple("acme", "local", token=t) for t in (gate.admin, lacking, "bad")]
+    assert [(each.status, changelog.BLOCKED_HEADER in each.headers) for each in replies] == [
+        (403, True),
+        (403, False),
+        (401, False),
+    ]
+
+
+@pytest.mark.parametrize("status", [401, 403])
+async def test_a_refusal_of_our_credentials_deletes_nothing(partial_mirror, upstream, status):
+    gate = await partial_mirror()
+    upstream.script("/simple/acme/", status, status)
+    assert "credentials" in (await sync(gate)).setbacks["acme"]
+    assert await gate.versions("acme", "team") == ["1.0", "2.0"]
+
+
+@pytest.mark.parametrize("path", ["/pypi/", "/main/", "/"])
+async def test_following_a_cached_layer_needs_projects(serve, upstream, path):
+    upstream.add(ONE, serial=1)
+    origin = await serve(pypi='ttl = "0s"', local="anonymous_read = true")
+    gate = await serve(following(origin.base + path))
+    with pytest.raises(Invalid, match="is a cached index or has one as a layer"):
+        await sync(gate)
+    assert (await gate.get("/last-modified")).status == 503
+    await gate.restart(following(origin.base + path, 'projects = ["acme"]\ninterval = "1h"'))
+    await sync(gate)
+    upstream.add(TWO, serial=2)
+    assert (await sync(gate)).setbacks == {}
+    assert await gate.versions("acme", "team") == ["1.0", "2.0"]
