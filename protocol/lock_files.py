@@ -3,6 +3,7 @@
 Every extra and dependency group is taken, since the far side may ask for any.
 """
 
+import posixpath
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct, field
+from packaging import pylock
 
 from protocol.errors import Invalid
 from protocol.model import HASH_LENGTHS
@@ -210,50 +212,72 @@ class PoetryLock(Struct):
         )
 
 
-class _PylockPackage(Struct):
-    name: str
-    version: str = ""
-    marker: str | None = None
+class _Distributions(Struct):
     sdist: _File | None = None
     wheels: list[_File] = []
-    directory: dict[str, Any] | None = None
-    vcs: dict[str, Any] | None = None
 
 
-class Pylock(Struct, rename="kebab"):
-    lock_version: str
-    requires_python: str = ""
-    environments: list[str] = []
-    packages: list[_PylockPackage] = []
+class Pylock:
+    """pylock.toml, validated by packaging, except for each package's wheels and sdist.
+
+    packaging refuses a whole lock for one file with an old-style name or no hash. Such files are on
+    real indexes, so they are read as those of the other locks are.
+    """
+
+    def __init__(self, text: str) -> None:
+        document = parse_toml(text, dict[str, Any], "pylock.toml")
+        try:
+            packages = msgspec.convert(document.get("packages", []), list[dict[str, Any]])
+            self._files = msgspec.convert(packages, list[_Distributions])
+            rest = {"packages": list(map(_without_files, packages))}
+            self._lock = pylock.Pylock.from_dict({"created-by": ""} | document | rest)
+        except (ValueError, RecursionError, pylock.PylockValidationError) as error:
+            raise Invalid(f"it is not a valid pylock.toml: {error}") from error
 
     def select(self, target: Target) -> Locked:
-        if self.lock_version.partition(".")[0] != "1":
-            raise Invalid(f"its lock-version is {self.lock_version}, and only 1.x is known")
-        if outside := _outside(target, self.requires_python, self.environments):
+        lock, locked = self._lock, Locked()
+        environments = list(map(str, lock.environments or ()))
+        if outside := _outside(target, str(lock.requires_python or ""), environments):
             return outside
-        locked = Locked()
-        for package in (each for each in self.packages if target.meets(each.marker)):
-            if folder := package.directory:
-                locked.folders.append(Folder(str(folder.get("path")), bool(folder.get("editable"))))
-            elif package.wheels or package.sdist:
-                files = [*package.wheels, package.sdist]
-                locked.pins.append(_pin(package.name, package.version, files))
+        for package, files in zip(lock.packages, self._files, strict=True):
+            if not target.meets(str(package.marker or "")):
+                continue
+            if files.wheels or files.sdist:
+                version = str(package.version or "")
+                locked.pins.append(_pin(package.name, version, [*files.wheels, files.sdist]))
+            elif folder := package.directory:
+                path = posixpath.join(folder.path, folder.subdirectory or "").rstrip("/")
+                locked.folders.append(Folder(path, bool(folder.editable)))
             else:
                 kind = "git" if package.vcs else "url"
                 locked.unreachable.append(_not_from_an_index(package.name, kind))
         return locked
 
 
+def _without_files(package: dict[str, Any]) -> dict[str, Any]:
+    rest = {key: value for key, value in package.items() if key not in ("sdist", "wheels")}
+    if package.get("sdist") or package.get("wheels"):
+        rest["directory"] = {"path": "."}  # packaging wants every package to have a source.
+    if isinstance(name := rest.get("name"), str):
+        rest["name"] = fold(name)
+    return rest
+
+
 Lock = UvLock | PoetryLock | Pylock
 
 
-def parse_lock(filename: str, text: str) -> Lock | None:
-    """None for a file that is not named as a lock."""
+def is_lock(filename: str) -> bool:
     name = filename.lower()
-    if name.endswith(".toml") and "pylock" in name:
-        return parse_toml(text, Pylock, "pylock.toml")
-    if name.endswith(".lock") and "poetry" in name:
+    if name.endswith(".toml"):
+        return "pylock" in name
+    return name.endswith(".lock") and ("poetry" in name or not name.startswith("requirements"))
+
+
+def parse_lock(filename: str, text: str) -> Lock:
+    """The file's name says which kind it is."""
+    name = filename.lower()
+    if name.endswith(".toml"):
+        return Pylock(text)
+    if "poetry" in name:
         return parse_toml(text, PoetryLock, "poetry.lock")
-    if name.endswith(".lock") and not name.startswith("requirements"):
-        return parse_toml(text, UvLock, "uv.lock")
-    return None
+    return parse_toml(text, UvLock, "uv.lock")

@@ -1,8 +1,7 @@
-"""Requirements files, as pip reads them, and what any input to a prefetch comes down to."""
+"""What any input to a prefetch comes down to: requirements, pins, gaps and notes."""
 
 import re
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -16,12 +15,8 @@ SEPARATELY = "# wheelgate: these need not install together"
 Hashes = frozenset[tuple[str, str]]
 """Algorithms and digests, of which a file must match one. Empty when any file will do."""
 
-_COMMENT = re.compile(r"(^|\s)#.*")
-_OPTION = re.compile(r"(--[A-Za-z-]+|-[A-Za-z])[\s=]*(.*)")
 _LOCATION = re.compile(r"[./\\~]|[\w+]+:|[\w.-]+[/\\]")
-_OTHER_INDEXES = {"-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-index"}
-_HARMLESS = {"--trusted-host", "--require-hashes", "--prefer-binary", "--use-feature"}
-_NOT_APPLIED = {*_OTHER_INDEXES, "--no-binary", "--only-binary"}
+_GIVEN_NAME = re.compile(r"^([\w.-]+)(?:\[[^]]*\])? ?@ ?[\w+]+:/|[#&]egg=([\w.-]+)")
 
 
 class Pin(NamedTuple):
@@ -61,13 +56,6 @@ class Wants(Struct):
     notes: list[str] = field(default_factory=list)
 
 
-class RequirementsFile(Struct):
-    wants: Wants = field(default_factory=Wants)
-    included: list[tuple[str, bool]] = field(default_factory=list)
-    """Other files, and whether each holds constraints."""
-    folders: list[Folder] = field(default_factory=list)
-
-
 def parse_hashes(texts: Iterable[str]) -> Hashes:
     """From `algorithm:digest`."""
     found = set()
@@ -84,7 +72,8 @@ def parse_requirement(text: str) -> Requirement:
         return Requirement(text.strip())
     except InvalidRequirement as error:
         reason = str(error).partition("\n")[0]
-        raise Invalid(f"{text.strip()[:200]!r} is not a requirement: {reason}") from error
+        shown = re.sub(r"://.*", "://...", text.strip()[:200])  # A URL may hold a password.
+        raise Invalid(f"{shown!r} is not a requirement: {reason}") from error
 
 
 def add_requirement(wants: Wants, text: str, hashes: Hashes = frozenset()) -> None:
@@ -102,65 +91,30 @@ def add_requirement(wants: Wants, text: str, hashes: Hashes = frozenset()) -> No
         wants.hashes[key] = wants.hashes.get(key, frozenset()) | hashes
 
 
-def parse_requirements(text: str) -> RequirementsFile:
-    parsed = RequirementsFile()
-    for number, line in _logical_lines(text):
-        try:
-            _read_line(parsed, line)
-        except (Invalid, ValueError) as error:
-            raise Invalid(f"line {number}: {error}") from error
-    if SEPARATELY in text:
-        parsed.wants.alternatives = [[each] for each in parsed.wants.requirements]
-    return parsed
+def is_location(text: str) -> bool:
+    """Whether it is a bare path or URL, which pip takes in place of a requirement."""
+    return bool(_LOCATION.match(text)) or (text.lower().endswith(SUFFIXES) and "@" not in text)
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    joined, first = "", 0
-    for number, physical in enumerate([*text.split("\n"), ""], 1):
-        line, first = _COMMENT.sub("", physical).strip(), first or number
-        if line.endswith("\\"):
-            joined += f"{line[:-1]} "
-            continue
-        if whole := (joined + line).strip():
-            yield first, whole
-        joined, first = "", 0
-
-
-def _read_line(parsed: RequirementsFile, line: str) -> None:
-    if option := _OPTION.fullmatch(line):
-        _read_option(parsed, option[1].lower(), option[2].strip("\"'"))
-    elif _LOCATION.match(line) or (line.lower().endswith(SUFFIXES) and "@" not in line):
-        _read_location(parsed, line, is_editable=False)
+def location_gap(location: str) -> str:
+    """Says that it cannot be fetched, with no more than its name: a URL may hold a password."""
+    if given := _GIVEN_NAME.search(location):
+        name = given[1] or given[2]
     else:
-        requirement, *options = re.split(r"\s+(?=--[A-Za-z])", line)
-        words = [shlex.split(option.replace("=", " ", 1)) for option in options]
-        hashes = ("".join(rest) for name, *rest in words if name.lower() == "--hash")
-        for name, *_ in words:
-            if name.lower() not in ("--hash", "--config-settings", "--global-option"):
-                raise Invalid(f"{name} is not an option of a requirement")
-        add_requirement(parsed.wants, requirement, parse_hashes(hashes))
+        path = re.sub(r"[?#].*| ;.*", "", location.replace("\\", "/"))
+        if "://" in path:
+            # After the host, an @ begins a revision, which may itself have slashes.
+            path = path.partition("://")[2].partition("/")[2].partition("@")[0]
+        name = path.rstrip("/").rpartition("/")[2].partition("[")[0].removesuffix(".git")
+    return f"{name or 'a requirement'} comes from a URL or a file, not from an index"
 
 
-def _read_option(parsed: RequirementsFile, name: str, value: str) -> None:
-    if name in ("-r", "--requirement", "-c", "--constraint"):
-        if not value or "://" in value:
-            raise Invalid(f"{name} must name a file on this machine")
-        parsed.included.append((value.replace("\\", "/"), name in ("-c", "--constraint")))
-    elif name in ("-e", "--editable"):
-        _read_location(parsed, value, is_editable=True)
-    elif name == "--pre":
-        parsed.wants.prereleases = True
-    elif name in _NOT_APPLIED:
-        parsed.wants.notes.append(f"{name} is not applied")
-    elif name not in _HARMLESS:
-        raise Invalid(f"{name} is not an option that can stand on a line of its own")
-
-
-def _read_location(parsed: RequirementsFile, text: str, is_editable: bool) -> None:
-    path = re.sub(r"\[.*|\s+;.*|\s+--.*", "", text).replace("\\", "/")
-    if ":" in path or path.lower().endswith(SUFFIXES):
-        # Only the last part, since a URL may hold a password.
-        name = re.sub(r"[?#].*", "", path).rstrip("/").rpartition("/")[2].rpartition("@")[2]
-        parsed.wants.unreachable.append(f"{name} comes from a URL or a file, not from an index")
-    else:
-        parsed.folders.append(Folder(path, is_editable))
+def conceal(text: str, variables: Mapping[str, str]) -> str:
+    """With `${NAME}` in place of each value, also where it was normalised as a name or a path."""
+    for name, value in sorted(variables.items(), key=lambda each: -len(each[1])):
+        if words := re.findall(r"[^\W_]+", value):
+            spelling = r"[\W_]+".join(words)
+            # A short value, such as a version, would otherwise match inside other words.
+            pattern = spelling if len(value) >= 8 else rf"(?<![^\W_]){spelling}(?![^\W_])"
+            text = re.sub(pattern, f"${{{name}}}", text, flags=re.IGNORECASE)
+    return text

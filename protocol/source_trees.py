@@ -2,27 +2,38 @@
 
 import configparser
 import re
-import tarfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
+import msgspec
 from msgspec import Struct, field
 
 from config.units import MIB
-from protocol.archives import DAMAGE, MAX_INFLATION, MAX_MEMBERS, BoundedHeader, read_metadata
+from protocol.archives import DAMAGE, open_members, read_metadata
 from protocol.core_metadata import parse_fields
 from protocol.errors import Invalid
 from protocol.lock_files import parse_toml
 from protocol.names import fold, version_order
-from protocol.requirements import Wants, add_requirement, parse_requirement
+from protocol.poetry import Poetry
+from protocol.requirements import (
+    Wants,
+    add_requirement,
+    is_location,
+    location_gap,
+    parse_requirement,
+)
 
 MAX_DECLARATION = MIB
 DEFAULT_BUILD = ["setuptools>=40.8.0", "wheel"]
 _WANTED = re.compile(
     r"(?:\./)?[^/]+/(?:(pyproject\.toml|setup\.py|setup\.cfg)"
     r"|(?:(?:src|lib)/)?[^/]+\.egg-info/(requires\.txt))"
+)
+_LISTS_REQUIREMENTS = re.compile(r"(.*[-_])?(dependencies|deps)|requires(-extra)?|overrides")
+_READ = re.compile(
+    r"tool\.(poetry\.(group\..+\.|dev-)?dependencies"
+    r"|(uv|pdm|rye)\.dev-dependencies|uv\.constraint-dependencies)"
 )
 _ASKED_FOR_WHEN_EDITABLE = {"hatchling.build": ["editables~=0.3"], "pdm.backend": ["editables"]}
 
@@ -46,49 +57,98 @@ class _Uv(Struct, rename="kebab"):
     constraint_dependencies: list[str] = []
 
 
+class _Pdm(Struct, rename="kebab"):
+    dev_dependencies: dict[str, list[str]] = {}
+
+
+class _Rye(Struct, rename="kebab"):
+    dev_dependencies: list[str] = []
+
+
 class _Tools(Struct):
     uv: _Uv = field(default_factory=_Uv)
+    pdm: _Pdm = field(default_factory=_Pdm)
+    rye: _Rye = field(default_factory=_Rye)
+    poetry: Poetry = field(default_factory=Poetry)
 
 
 class Pyproject(Struct, rename="kebab"):
     build_system: _BuildSystem = field(default_factory=_BuildSystem)
     project: _Project | None = None
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
-    tool: _Tools = field(default_factory=_Tools)
+    tool: dict[str, Any] = {}
+    """Checked only when it is used: an sdist builds whatever other tools' tables hold."""
 
     def build_requirements(self, is_editable: bool = False) -> list[str]:
         more = _ASKED_FOR_WHEN_EDITABLE.get(self.build_system.build_backend, [])
         return [*self.build_system.requires, *(more if is_editable else ())]
 
+    def requires_python(self) -> str:
+        poetry, stated = self._tools().poetry, self.project and self.project.requires_python
+        return stated or (poetry.requires_python() if "python" in poetry.dependencies else "")
+
     def wants(self) -> Wants:
         """Its dependencies, with every extra and group."""
-        project, wants = self.project or _Project(), Wants()
-        is_bare = self.project is None and not self.dependency_groups
-        if is_bare or {"dependencies", "optional-dependencies"} & set(project.dynamic):
+        project, tools, wants = self.project or _Project(), self._tools(), Wants()
+        main, groups = tools.poetry.requirements(wants)
+        is_poetry = bool(tools.poetry.dependencies or tools.poetry.group)
+        is_bare = self.project is None and not self.dependency_groups and not is_poetry
+        is_dynamic = {"dependencies", "optional-dependencies"} & set(project.dynamic)
+        if is_bare or (is_dynamic and not tools.poetry.dependencies):
             wants.unreachable.append(
                 "its dependencies are not all listed under [project]; prefetch its lock file"
             )
-        base = self._add(wants, project.dependencies)
-        groups = [*project.optional_dependencies.values(), self.tool.uv.dev_dependencies]
+        # Poetry's table can give a source to a dependency that is listed under [project].
+        sourced = tools.poetry.own_sources()
+        listed = [t for t in project.dependencies if not sourced or _name_in(t) not in sourced]
+        base = self._add(wants, tools, [*listed, *main])
+        groups += [*project.optional_dependencies.values(), *tools.pdm.dev_dependencies.values()]
+        groups += [tools.uv.dev_dependencies, tools.rye.dev_dependencies]
         for group in self.dependency_groups.values():
             groups.append([each for each in group if isinstance(each, str)])
-        wants.alternatives = [base + self._add(wants, group) for group in groups if group]
-        wants.constraints = [
-            str(parse_requirement(c)) for c in self.tool.uv.constraint_dependencies
-        ]
+        wants.alternatives = [base + self._add(wants, tools, group) for group in groups if group]
+        wants.constraints = [str(parse_requirement(c)) for c in tools.uv.constraint_dependencies]
+        wants.notes += [f"{key} is not read" for key in _unread(self.tool)]
         return wants
 
-    def _add(self, wants: Wants, texts: list[str]) -> list[str]:
+    def _tools(self) -> _Tools:
+        try:
+            return msgspec.convert(self.tool, _Tools)
+        except ValueError as error:
+            raise Invalid(f"its [tool] table is not valid: {error}") from error
+
+    def _add(self, wants: Wants, tools: _Tools, texts: list[str]) -> list[str]:
         before = len(wants.requirements)
-        sources = {fold(name): source for name, source in self.tool.uv.sources.items()}
+        sources = {fold(name): source for name, source in tools.uv.sources.items()}
+        own_name = fold((self.project and self.project.name) or tools.poetry.name)
         for text in texts:
-            name = fold(parse_requirement(text).name)
+            if text.startswith("-e ") or is_location(text):  # PDM and Rye allow these.
+                wants.unreachable.append(location_gap(text.removeprefix("-e ").strip()))
+                continue
+            name = _name_in(text)
             source = sources.get(name, [])
             if any("index" not in s for s in (source if isinstance(source, list) else [source])):
                 wants.unreachable.append(f"{name} has a source of its own; prefetch uv.lock")
-            elif self.project is None or name != fold(self.project.name):
+            elif name != own_name:
                 add_requirement(wants, text)
         return wants.requirements[before:]
+
+
+def _name_in(requirement: str) -> str:
+    return fold(parse_requirement(requirement).name)
+
+
+def _unread(tools: dict[str, Any]) -> Iterator[str]:
+    """The keys under [tool] that look like lists of requirements, and are not followed."""
+    waiting = [("tool", tools)]
+    for path, table in waiting:
+        for key, value in table.items():
+            place = f"{path}.{key}"
+            if _LISTS_REQUIREMENTS.fullmatch(key) and not place.startswith("tool.mypy."):
+                if value and isinstance(value, list | dict) and not _READ.fullmatch(place):
+                    yield place
+            elif isinstance(value, dict):
+                waiting.append((place, value))
 
 
 def parse_pyproject(text: str) -> Pyproject:
@@ -125,24 +185,10 @@ def read_sdist(archive: IO[bytes], filename: str) -> Sdist:
 
 
 def _files(archive: IO[bytes], filename: str) -> Iterator[tuple[str, bytes]]:
-    if filename.lower().endswith(".zip"):
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-                if is_bounded and (match := _WANTED.fullmatch(entry.filename)):
-                    with zipped.open(entry) as stream:
-                        yield match[1] or match[2], stream.read(MAX_DECLARATION)
-        return
-    budget = 64 * MIB + archive.seek(0, 2) * MAX_INFLATION
-    archive.seek(0)
-    with tarfile.open(fileobj=archive, tarinfo=BoundedHeader) as tarred:
-        for number, member in enumerate(iter(tarred.next, None)):
-            tarred.members.clear()  # type: ignore[attr-defined]
-            if number > MAX_MEMBERS or member.offset_data + member.size > budget:
-                raise Invalid("it has too many members, or inflates too far")
-            match = _WANTED.fullmatch(member.name)
-            if match and member.isreg() and (held := tarred.extractfile(member)):
-                yield match[1] or match[2], held.read(MAX_DECLARATION)
+    with open_members(archive, filename) as members:
+        for member in members:
+            if match := _WANTED.fullmatch(member.name):
+                yield match[1] or match[2], member.read(MAX_DECLARATION)
 
 
 def _egg_requires(text: str) -> Iterator[str]:

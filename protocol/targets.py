@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from packaging.markers import InvalidMarker, Marker
@@ -26,6 +26,12 @@ _TRIPLES = {
     "windows": "pc-windows-msvc",
 }
 _TAG_PREFIXES = {"linux": "manylinux", "musl": "musllinux", "macos": "macosx"}
+_MARKER_NAMES = {
+    "linux": ("linux", "Linux"),
+    "musl": ("linux", "Linux"),
+    "macos": ("darwin", "Darwin"),
+    "windows": ("win32", "Windows"),
+}
 _CHOICE = re.compile(
     r"""\bextra\s*[=!]=\s*(['"]).*?\1|(['"])[^'"]*\2\s+(?:not\s+)?in\s+(?:extras|dependency_groups)"""
 )
@@ -72,43 +78,68 @@ class Platform(NamedTuple):
     def own_machine(self) -> str:
         """As the system itself spells it."""
         if self.system == "windows":
-            return "AMD64" if self.machine == "x86_64" else "ARM64"
+            return {"x86_64": "AMD64", "aarch64": "ARM64"}.get(self.machine, self.machine)
         return "arm64" if (self.system, self.machine) == ("macos", "aarch64") else self.machine
 
-    def takes(self, tag: str) -> bool:
+    def rank(self, tag: str) -> tuple[int, ...] | None:
+        """How an installer here orders a wheel's platform tag, lowest first; None if unfit."""
+        if tag == "any":
+            return (2,)
         if self.system == "windows":
-            return tag == f"win_{self.own_machine.lower()}"
+            own = "win32" if self.machine == "x86" else f"win_{self.own_machine.lower()}"
+            return (0,) if tag == own else None
         machines = [self.own_machine]
         if self.system == "macos":
             machines += ["universal2"]
             machines += ["intel", "universal", "fat64", "fat3"] if self.machine == "x86_64" else []
         elif tag == f"linux_{self.machine}":
-            return True
-        match = re.fullmatch(rf"{_TAG_PREFIXES[self.system]}_(\d+)_(\d+)_(\w+)", _modern(tag))
+            return (1,)
+        prefix = _TAG_PREFIXES.get(self.system, "manylinux")
+        match = re.fullmatch(rf"{prefix}_(\d{{1,4}})_(\d{{1,4}})_(\w+)", _modern(tag))
         if match is None or match[3] not in machines:
-            return False
-        return self.release is None or (int(match[1]), int(match[2])) <= self.release
+            return None
+        major, minor = int(match[1]), int(match[2])
+        if self.release and (major, minor) > self.release:
+            return None
+        return 0, -major, -minor, machines.index(match[3])
 
 
 @cache
-def _interpreters(minor: int) -> frozenset[tuple[str, str]]:
+def _interpreters(minor: int, is_cpython: bool) -> dict[tuple[str, str], int]:
+    """The rank of each pair of interpreter and ABI tags."""
     abi = f"cp3{minor}{'m' if minor < 8 else ''}"
     tags = (
-        *cpython_tags((3, minor), [abi], ["any"]),
+        *(cpython_tags((3, minor), [abi], ["any"]) if is_cpython else ()),
         *compatible_tags((3, minor), f"cp3{minor}", ["any"]),
     )
-    return frozenset((tag.interpreter, tag.abi) for tag in tags)
+    pairs = dict.fromkeys((tag.interpreter, tag.abi) for tag in tags)
+    return {pair: rank for rank, pair in enumerate(pairs)}
+
+
+@lru_cache(maxsize=1024)
+def _allows(requires_python: str, version: str) -> bool:
+    try:
+        return SpecifierSet(requires_python).contains(version)
+    except InvalidSpecifier:
+        return True  # As installers take it.
 
 
 class Target(NamedTuple):
-    """CPython. With no patch number, it stands for every patch release."""
+    """Where packages are to be installed. With no patch number, any patch release."""
 
     minor: int
     patch: int | None
     platform: Platform
+    implementation: str = "CPython"
 
     @classmethod
-    def parse(cls, python: str, platform: str) -> "Target":
+    def parse(cls, python: str, platform: str | None = None) -> "Target":
+        """From `3.12` and `linux`, or from the one string `3.12-linux`."""
+        if platform is None:
+            text = python
+            python, _, platform = text.partition("-")
+            if not platform:
+                raise Invalid(f"{text!r} is not a target such as 3.12-linux")
         match = _PYTHON.fullmatch(python)
         if match is None:
             raise Invalid(f"{python!r} is not a Python version such as 3.12 or 3.12.4")
@@ -123,10 +154,7 @@ class Target(NamedTuple):
         return [f"3.{self.minor}.{n}" for n in ((0, 99) if self.patch is None else (self.patch,))]
 
     def runs(self, requires_python: str | None) -> bool:
-        try:
-            return any(map(SpecifierSet(requires_python or "").contains, self.versions))
-        except InvalidSpecifier:
-            return True  # As installers take it.
+        return any(_allows(requires_python or "", each) for each in self.versions)
 
     def meets(self, marker: str | None) -> bool:
         """With every extra and dependency group allowed."""
@@ -134,17 +162,22 @@ class Target(NamedTuple):
             return True
         try:
             parsed = Marker(_CHOICE.sub('os_name != ""', marker))
-            return any(parsed.evaluate(self._environment(each)) for each in self.versions)
+            return any(parsed.evaluate(self.environment(each)) for each in self.versions)
         except (InvalidMarker, ValueError, KeyError) as error:
             raise Invalid(f"The marker {marker[:200]!r} cannot be evaluated") from error
 
+    def rank(self, filename: str) -> tuple[int, ...] | None:
+        """How an installer orders a release's wheels, lowest first. None if it does not fit."""
+        interpreters = _interpreters(self.minor, self.implementation == "CPython")
+        ranks = [
+            (interpreters[python, abi], *rank)
+            for python, abi, platform in (tag.split("-") for tag in wheel_tags(filename))
+            if (python, abi) in interpreters and (rank := self.platform.rank(platform))
+        ]
+        return min(ranks, default=None)
+
     def fits(self, filename: str) -> bool:
-        tags = (tag.split("-") for tag in wheel_tags(filename))
-        return any(
-            (python, abi) in _interpreters(self.minor)
-            and (platform == "any" or self.platform.takes(platform))
-            for python, abi, platform in tags
-        )
+        return self.rank(filename) is not None
 
     def choices(self, filenames: Iterable[str]) -> list[list[str]]:
         """What an installer may pick from one release: the wheels that fit, or else an sdist.
@@ -155,16 +188,15 @@ class Target(NamedTuple):
         sdists = [name for name in names if file_type(name) == "sdist"]
         return [tier for tier in (list(filter(self.fits, names)), sdists) if tier]
 
-    def _environment(self, version: str) -> dict[str, str]:
-        sys_platform, system = {"windows": ("win32", "Windows"), "macos": ("darwin", "Darwin")}.get(
-            self.platform.system, ("linux", "Linux")
-        )
+    def environment(self, version: str) -> dict[str, str]:
+        """The values of markers, for one of its `versions`."""
+        sys_platform, system = _MARKER_NAMES.get(self.platform.system, ("", self.platform.system))
         return {
-            "implementation_name": "cpython",
+            "implementation_name": self.implementation.lower(),
             "implementation_version": version,
             "os_name": "nt" if sys_platform == "win32" else "posix",
             "platform_machine": self.platform.own_machine,
-            "platform_python_implementation": "CPython",
+            "platform_python_implementation": self.implementation,
             "platform_release": "0",
             "platform_system": system,
             "platform_version": "",

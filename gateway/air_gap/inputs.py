@@ -1,18 +1,21 @@
 """Reading the files that name what to prefetch."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct, field
 
+from config.errors import WheelgateError
 from config.text import read_text
 from config.units import MIB, Size
 from protocol.errors import Invalid
-from protocol.lock_files import Lock, parse_lock
-from protocol.requirements import Folder, Pin, Wants, add_requirement, parse_requirements
-from protocol.source_trees import DEFAULT_BUILD, Pyproject, parse_pyproject
+from protocol.lock_files import Lock, is_lock, parse_lock
+from protocol.requirements import Folder, Pin, Wants, add_requirement, conceal
+from protocol.source_trees import DEFAULT_BUILD, parse_pyproject
 from protocol.targets import Target
+from store.copying import file_errors
 
 MAX_INPUT = Size(64 * MIB)
 MAX_INCLUDED = 1000
@@ -25,6 +28,8 @@ class Needs(Struct):
     pins: list[Pin] = field(default_factory=list)
     unlocked: list[Wants] = field(default_factory=list)
     """Each is resolved by itself, as a build has an environment of its own."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Those that the file used, whose values must not be printed."""
 
 
 @contextmanager
@@ -35,9 +40,13 @@ def _naming(path: Path) -> Iterator[None]:
         raise Invalid(f"{path}: {error}") from error
 
 
-def _read(path: Path) -> str:
+def _check_size(path: Path) -> None:
     if path.is_file() and path.stat().st_size > MAX_INPUT:
         raise Invalid(f"{path} is larger than {MAX_INPUT}")
+
+
+def _read(path: Path) -> str:
+    _check_size(path)
     text = read_text(path)
     if "\0" in text:
         raise Invalid(f"{path} is not UTF-8; it may be UTF-16, so save it as UTF-8")
@@ -46,17 +55,25 @@ def _read(path: Path) -> str:
 
 def read_needs(path: Path, targets: list[Target]) -> list[Needs]:
     """One for each target. The file's name says what kind it is."""
-    text = _read(path)
-    with _naming(path):
-        lock = parse_lock(path.name, text)
-    if lock:
+    if is_lock(path.name):
+        text = _read(path)
+        with _naming(path):
+            lock = parse_lock(path.name, text)
         return [_from_lock(path, lock, target) for target in targets]
     if path.suffix.lower() == ".toml":
+        text = _read(path)
         with _naming(path):
             pyproject = parse_pyproject(text)
             unlocked = [pyproject.wants(), build_wants(pyproject.build_requirements(True))]
-        return [_from_pyproject(path, pyproject, unlocked, target) for target in targets]
-    return [Needs(str(path), unlocked=_from_requirements(path))] * len(targets)
+            python = pyproject.requires_python()
+        unfit = [Wants(unreachable=[f"it is for Python {python}"])]
+        return [Needs(str(path), unlocked=unlocked if t.runs(python) else unfit) for t in targets]
+    variables: dict[str, str] = {}
+    try:
+        unlocked = _from_requirements(path, variables)
+    except WheelgateError as error:
+        raise Invalid(conceal(str(error), variables)) from None
+    return [Needs(str(path), unlocked=unlocked, variables=variables)] * len(targets)
 
 
 def build_wants(requirements: list[str]) -> Wants:
@@ -64,12 +81,6 @@ def build_wants(requirements: list[str]) -> Wants:
     for text in requirements:
         add_requirement(wants, text)
     return wants
-
-
-def _from_pyproject(path: Path, pyproject: Pyproject, wants: list[Wants], target: Target) -> Needs:
-    if pyproject.project and not target.runs(pyproject.project.requires_python):
-        wants = [Wants(unreachable=[f"it is for Python {pyproject.project.requires_python}"])]
-    return Needs(str(path), unlocked=wants)
 
 
 def _from_lock(path: Path, lock: Lock, target: Target) -> Needs:
@@ -90,7 +101,11 @@ def _building(base: Path, folder: Folder) -> Wants:
     return Wants(notes=[f"{file} is not there, so that project's build requirements are unknown"])
 
 
-def _from_requirements(first: Path) -> list[Wants]:
+def _from_requirements(first: Path, variables: dict[str, str]) -> list[Wants]:
+    """Adds to `variables` those that it expands."""
+    # Late, since only this kind of input needs its library.
+    from protocol.requirement_files import parse_requirements
+
     whole, builds = Wants(), []
     waiting, seen = [(first, False)], set()
     while waiting:
@@ -100,9 +115,12 @@ def _from_requirements(first: Path) -> list[Wants]:
         seen.add((path.resolve(), constrains))
         if len(seen) > MAX_INCLUDED:
             raise Invalid(f"{first} includes more than {MAX_INCLUDED} files")
-        text = _read(path)
+        _check_size(path)
+        with file_errors("read", path):
+            data = path.read_bytes()
         with _naming(path):
-            parsed = parse_requirements(text)
+            parsed = parse_requirements(data, os.environ)
+        variables |= parsed.variables
         _merge(whole, parsed.wants, constrains)
         waiting += [(path.parent / name, is_constraint) for name, is_constraint in parsed.included]
         for folder in parsed.folders:
@@ -130,6 +148,7 @@ def _merge(whole: Wants, part: Wants, constrains: bool) -> None:
     (whole.constraints if constrains else whole.requirements).extend(part.requirements)
     for key, hashes in part.hashes.items():
         whole.hashes[key] = whole.hashes.get(key, frozenset()) | hashes
+    whole.constraints += part.constraints
     whole.alternatives += part.alternatives
     whole.prereleases |= part.prereleases
     whole.unreachable += part.unreachable

@@ -18,7 +18,7 @@ from gateway.wiring import Gateway
 from protocol.errors import Invalid, NotFound
 from protocol.model import File
 from protocol.names import Name, file_type, same_version
-from protocol.requirements import Hashes, Pin, Wants
+from protocol.requirements import Hashes, Pin, Wants, conceal
 from protocol.targets import Target
 from store.copying import Progress
 
@@ -95,12 +95,17 @@ class _Plan:
         self._files: set[Held] = set()
         self._missing: set[str] = set()
         self._notes: set[str] = set()
+        self._variables: dict[str, str] = {}
 
     def report(self) -> TargetReport:
-        found = sorted(self._files), sorted(self._missing), sorted(self._notes)
-        return TargetReport(str(self._target), *found)
+        missing, notes = (
+            sorted(conceal(line, self._variables) for line in lines)
+            for lines in (self._missing, self._notes)
+        )
+        return TargetReport(str(self._target), sorted(self._files), missing, notes)
 
     async def meet(self, needs: Needs) -> None:
+        self._variables |= needs.variables
         resolutions = (self._resolve(wants, needs.label) for wants in needs.unlocked)
         await _all([*map(self._take, needs.pins), *resolutions])
 

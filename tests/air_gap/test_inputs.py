@@ -93,7 +93,11 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, name, variant):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
 @pytest.mark.parametrize("name", SAMPLES)
-def test_utf_16_is_named(tmp_path, name, encoding):
+def test_utf_16_is_read_as_pip_does_or_named(tmp_path, name, encoding):
+    if (name, encoding) == ("requirements.txt", "utf-16"):
+        expected = read(tmp_path, name, SAMPLES[name])
+        assert read(tmp_path, name, SAMPLES[name], encoding=encoding) == expected
+        return
     with pytest.raises(WheelgateError, match="UTF-16"):
         read(tmp_path, name, SAMPLES[name], encoding=encoding)
 

@@ -25,7 +25,7 @@ from protocol.core_metadata import parse_fields, parse_metadata, summary_of
 from protocol.lock_files import parse_lock
 from protocol.names import possible_projects
 from protocol.packed import pack, unpack
-from protocol.requirements import parse_requirements
+from protocol.requirement_files import parse_requirements
 from protocol.simple_parse import parse_page, parse_project_list
 from protocol.simple_render import page_html, page_json
 from protocol.source_trees import parse_pyproject, read_sdist
@@ -35,7 +35,7 @@ from upstream.origin import _result
 
 LIB = wheel("lib", requires=['a[b]>=1; os_name == "nt"'], fields="Project-URL: A, b\nKeywords: c")
 JUDGE = Judge("i", Policy(deny=("lib<2",), wheel_tags=("*-any",), as_of="2020-01-01"), True)
-MACHINE = installers.Machine("3.12.1", "CPython", "Linux", "x86_64", "glibc 36")
+MACHINE = Target.parse("3.12.1-linux-2.36")
 ENTRY = {
     "filename": LIB.filename,
     "url": "../a/b.whl#c",
@@ -116,13 +116,12 @@ def requirements(data):
     elif text.startswith("{"):
         decode_manifest(data)
     else:
-        parse_requirements(text)
+        parse_requirements(data, {"A": "b"})
 
 
 def locks(data):
     name, _, text = data.decode(errors="replace").partition("\n")
-    if lock := parse_lock(name, text):
-        lock.select(Target.parse("3.12", "linux"))
+    parse_lock(name, text).select(Target.parse("3.12", "linux"))
 
 
 def settings(data):
@@ -187,6 +186,9 @@ PARSERS = {
         b"-r a.txt\n-e ./b\nlib[x]==1 ; os_name == 'nt' \\\n --hash=sha256:" + b"0" * 64,
         b'[project]\nname = "a"\ndependencies = ["b"]\n'
         b'[dependency-groups]\nc = [{include-group = "c"}]',
+        b'[project]\n[tool.poetry.dependencies]\na = "^1 || ~3.1"\n'
+        b'b = [{version = "1.*", python = "<3.12", extras = ["c"]}]',
+        b"# coding: latin-1\n${A}==1 -C a=b\ngit+https://upstream.example/a.git@b#egg=c",
         b'{"format": 1, "source": "%b", "sequence": 1, '
         b'"members": [], "changed": [], "unchanged": []}' % (b"a" * 64),
     ],
