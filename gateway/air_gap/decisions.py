@@ -69,8 +69,8 @@ class Decision:
         """Offline, a file that is not cached is left off the page before policy sees it."""
         return self._own.rules.get(filename) == NOT_HELD
 
-    def is_only_removed(self, filename: str) -> bool:
-        """Whether all that is against the file is that the upstream stopped listing it."""
+    def is_removed(self, filename: str) -> bool:
+        """Whether the layer leaves the file out because the upstream stopped listing it."""
         return not self.is_refused and "(on_removal of " in self._own.rules.get(filename, "")
 
     def _reason(self, views: list[_Answer], filename: str) -> str | None:

@@ -22,6 +22,10 @@ T = TypeVar("T")
 DOWNLOADS = 32
 
 
+def _evicted(file: File) -> DiskFull:
+    return DiskFull(f"{file.filename} was evicted at once; raise max_cache_size")
+
+
 class Shelf:
     """Unless `fetching`, the gateway must be offline, and nothing is changed."""
 
@@ -90,7 +94,7 @@ class Shelf:
             if self.fetching and file.layer in self._indexes.cached_files:
                 pinned = await self._store.db.write(pins.pin, file.layer, project, file.filename)
                 if not pinned:
-                    raise DiskFull(f"{file.filename} was evicted at once; raise max_cache_size")
+                    raise _evicted(file)
 
         await self.once(("keep", file.layer, project, file.filename), work)
 
@@ -129,6 +133,8 @@ class Shelf:
             key = "fetch", file.layer, project, file.filename
             await self.once(key, lambda: self._fetch(project, file))
             content = await cache.stored(project, file)
+            if content is None:
+                raise _evicted(file)
         if content is None:
             raise NotFound(f"{file.filename} is not held")
         return content

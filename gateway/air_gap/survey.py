@@ -22,7 +22,7 @@ from protocol.bundles import (
     PageEntry,
     needs,
 )
-from protocol.model import METADATA
+from protocol.model import METADATA, Page
 from protocol.names import Name
 from protocol.packed import pack, unpack
 from store import exports, pages, state
@@ -87,8 +87,9 @@ class Survey:
         projects = self._projects(snapshot)
         for (index, project), files in sorted(projects.items()):
             decision = await self._scope.policy.decide(index, project)
-            if index in self._scope.sources:
-                await self._add_page(index, project, decision, spool)
+            is_cached = index in self._scope.sources
+            if is_cached and not await self._add_page(index, project, decision, spool):
+                continue
             for entry in files.values():
                 if self._admits(entry, decision) and self._add(entry):
                     await self._carry(entry, spool)
@@ -176,25 +177,35 @@ class Survey:
 
     async def _add_page(
         self, index: str, project: Name, decision: Decision, spool: Partial
-    ) -> None:
+    ) -> bool:
+        """False if there is no page to judge the project's files by."""
         loaded = await self._db.read(pages.load, index, project, self._scope.sources[index])
         earlier = self._earlier.get(("PageEntry", index, project, ""))
-        if loaded is None:
-            # With no page there is no verdict, and nothing to withdraw a file with.
-            if earlier or not decision.is_refused:
+        if loaded:
+            head, packed = loaded
+            serial, is_gone = head.serial, head.gone or decision.is_refused
+            packed = await asyncio.to_thread(_without_blocked, packed, decision)
+            if head.missing_since and not is_gone:
+                self.warnings.append(
+                    f"The upstream of {index} answers 404 for {project}. Its files are still "
+                    "exported until that is confirmed; export again after not_found_grace"
+                )
+        elif decision.is_refused:
+            serial, is_gone = earlier.serial if isinstance(earlier, PageEntry) else None, True
+            packed = pack(Page(project, [], serial=serial))
+        else:
+            if earlier:
+                self.warnings.append(
+                    f"{index} no longer has a page for {project}, so what was sent of it cannot "
+                    "be checked; the far side goes on serving it"
+                )
+            else:
                 self.missing.append(f"the page of {project} in {index}")
-            return
-        head, packed = loaded
-        if head.missing_since and not head.gone and not decision.is_refused:
-            self.warnings.append(
-                f"The upstream of {index} answers 404 for {project}. Its files are still served "
-                "and exported until that is confirmed; export again after not_found_grace"
-            )
-        packed = await asyncio.to_thread(_without_blocked, packed, decision)
+            return False
         sha256 = hashlib.sha256(packed).hexdigest()
-        is_gone = head.gone or decision.is_refused
-        if self._add(PageEntry(index, project, sha256, head.serial, is_gone)):
+        if self._add(PageEntry(index, project, sha256, serial, is_gone)):
             await self._spool(Member("pages", sha256, len(packed)), packed, spool)
+        return True
 
     async def _spool(self, member: Member, body: bytes, spool: Partial) -> None:
         self.members[member[:2]] = member
@@ -250,8 +261,8 @@ def _without_blocked(packed: bytes, decision: Decision) -> bytes:
         file
         for file in page.files
         if not decision.blocked(file.filename)
-        # The far side records a removal, unless a rule of policy is what keeps the file out.
-        or (file.removed_at and decision.is_only_removed(file.filename))
+        # It stays, marked, so that the far side records the removal too.
+        or (file.removed_at and decision.is_removed(file.filename))
     ]
     if len(files) == len(page.files):
         return packed

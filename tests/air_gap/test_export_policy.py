@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from store import pages
 from tests.air_gap.commands import report, wheelgate
 from tests.air_gap.test_bundles import blobs_in
 from tests.air_gap.test_prefetch import uv_lock
@@ -120,4 +121,15 @@ async def test_a_404_is_named_until_it_is_confirmed(gap, upstream):
     assert "404 for lib" in (await wheelgate(*gap.exporting("1.tar"))).err
     await gap.near.restart(standard(upstream.url, pypi='not_found_grace = "0s"'))
     assert list(await carry(gap, "2.tar")) == [OLD.filename, NEW.filename]
+    assert await served(gap) == [OURS]
+
+
+async def test_a_project_whose_page_was_dropped_is_named_or_withdrawn(gap):
+    await carry(gap, "1.tar")
+    await gap.near.running.gateway.store.db.write(pages.forget, "pypi", "lib")
+    since = "--since", gap.folder / "1.tar"
+    ran = await wheelgate(*gap.exporting("2.tar", *since, "--offline"))
+    assert "no longer has a page for lib" in ran.err
+    await gap.configure('[index.main.policy]\ndeny = ["lib"]')
+    assert list(await carry(gap, "3.tar", *since)) == [OLD.filename, NEW.filename]
     assert await served(gap) == [OURS]

@@ -28,4 +28,4 @@ def test_wheels_are_ranked_in_packaging_s_order():
     native = tags.cpython_tags((3, 12), ["cp312"], platforms)
     ordered = [*native, *(f"py3-none-{platform}" for platform in (*platforms, "any"))]
     filenames = [f"a-1-{tag}.whl" for tag in ordered]
-    assert sorted(filenames[::-1], key=Target.parse("3.12-macos-13.0").rank) == filenames
+    assert sorted(set(filenames), key=Target.parse("3.12-macos-13.0").rank) == filenames
