@@ -9,13 +9,14 @@ from typing import Any
 
 from config.errors import WheelgateError
 from config.units import DAY
+from gateway.keeping.scrubbing import scrub
 from gateway.shared_tally import SharedTally
 from gateway.tuning import return_memory
 from gateway.usage import Usage
 from gateway.wiring import Gateway
 from overlay import lifecycle, retention
 from protocol.times import iso
-from store import changes, counters, downloads, eviction, pages, references, state
+from store import changes, counters, downloads, eviction, pages, references, removals, state
 from store.database import Database
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 POLL_INTERVAL = 1.0
 FLUSH_INTERVAL = 2.0
 HOUSEKEEPING_INTERVAL = 3600.0
+SCRUB_INTERVAL = 60.0
 STATISTICS_KEPT = 400 * DAY
 UNUSED_PAGES_KEPT = 90 * DAY
 
@@ -60,6 +62,7 @@ async def keep_house(gateway: Gateway) -> None:
     await db.write_cache(counters.forget_before, now - STATISTICS_KEPT)
     await db.write_cache(eviction.enforce_cap, store.blobs, gateway.settings.max_cache_size)
     await db.write_cache(references.release, store.blobs, await db.write(lifecycle.expire_deleted))
+    await db.write_cache(removals.tidy, store.blobs)
     for name, index in gateway.indexes.cached.items():
         # A private index's pages stand for the names that it owns.
         if not index.offline and not index.mirrors.is_private:
@@ -78,11 +81,13 @@ def start_jobs(gateway: Gateway, usage: Usage, tallies: SharedTally) -> list[asy
     jobs = [
         every(POLL_INTERVAL, db.catch_up, first=0),
         every(POLL_INTERVAL, db.listen, first=0),
+        every(POLL_INTERVAL, db.probe),
         every(POLL_INTERVAL, tallies.publish),
         every(FLUSH_INTERVAL, usage.flush),
         every(POLL_INTERVAL, return_memory),
         every(60, partial(asyncio.to_thread, gateway.store.scratch.sweep)),
         shared("housekeeping", HOUSEKEEPING_INTERVAL, partial(keep_house, gateway), first=60),
+        shared("scrub", SCRUB_INTERVAL, partial(scrub, gateway), first=300),
     ]
     for name, advisories in indexes.advisories.items():
         jobs.append(

@@ -19,6 +19,7 @@ from gateway.usage import Usage
 from gateway.wiring import FILL_PATIENCE, Gateway, open_gateway, wire
 from protocol.errors import StorageError
 from protocol.flights import Flights
+from store.turns import SERVER
 
 SHUTDOWN_PATIENCE = 15.0
 """How long requests under way get to finish."""
@@ -28,6 +29,8 @@ RETIRE_AFTER = 3600.0
 
 class Serving:
     def __init__(self, gateway: Gateway, tls: ssl.SSLContext | None, tallies: Path | None) -> None:
+        gateway.store.db.set_patience(SERVER)
+        gateway.store.alerts.tally = gateway.tally
         self.usage = Usage(gateway.store.db, gateway.tally)
         self._tallies = SharedTally(gateway.tally, tallies)
         self._tls = tls

@@ -1,8 +1,14 @@
 """The hosted index: the files that were uploaded here."""
 
+import asyncio
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
 from sqlalchemy import Connection
 
-from protocol.errors import NotFound, StorageError
+from protocol.archives import read_metadata
+from protocol.errors import Invalid, NotFound, StorageError
 from protocol.model import (
     LOCAL_DOMAIN,
     Content,
@@ -16,7 +22,9 @@ from protocol.model import (
 from protocol.names import Name
 from store import hosted, journal
 from store.changes import LOCAL
+from store.content import as_path
 from store.hosted import HostedFile
+from store.scratch import disk_errors
 from store.store import Store
 
 
@@ -40,12 +48,29 @@ def as_file(row: HostedFile) -> File:
     )
 
 
+async def extract_metadata(store: Store, row: HostedFile) -> bytes:
+    """From the file itself, for when the database's copy is damaged."""
+
+    def extract(path: Path) -> bytes:
+        with disk_errors(), path.open("rb") as archive:
+            return read_metadata(archive, row.filename) or b""
+
+    content = await store.blobs.open(row.sha256, row.size)
+    if content is None:
+        raise NotFound("its file is missing or damaged too")
+    async with as_path(content, store.scratch) as path:
+        body = await asyncio.to_thread(extract, path)
+    if hashlib.sha256(body).hexdigest() != row.metadata_sha256:
+        raise Invalid("its file is damaged too")
+    return body
+
+
 class HostedIndex:
     def __init__(self, name: str, store: Store) -> None:
         self.name = name
         self.domain: str | None = LOCAL_DOMAIN
         self._db = store.db
-        self._blobs = store.blobs
+        self._store = store
 
     async def look_up(self, query: Query) -> Lookup:
         lease = (self._db.watch(LOCAL, query.project),)
@@ -68,13 +93,24 @@ class HostedIndex:
         return query.snapshot[self.name]
 
     async def open(self, project: Name, file: File) -> Content:
-        content = await self._blobs.open(file.hashes["sha256"], file.size or 0)
+        content = await self._store.blobs.open(file.hashes["sha256"], file.size or 0)
         if content is None:
+            self._store.alerts.damaged_hosted(self.name, file.filename)
             raise StorageError(f"The stored copy of {file.filename} is missing or damaged")
         return content
 
     async def metadata(self, project: Name, file: File) -> bytes:
         body = await self._db.read(hosted.metadata, self.name, project, file.filename)
-        if body is None:
+        if body is not None:
+            return body
+        rows = await self._db.read(hosted.files, self.name, project, file.filename)
+        if not rows or rows[0].purged or not (sha256 := rows[0].metadata_sha256):
             raise NotFound(f"{file.filename} has no separate metadata")
+        self._store.alerts.damaged_hosted(self.name, f"The metadata of {file.filename}")
+        try:
+            body = await extract_metadata(self._store, rows[0])
+        except (NotFound, Invalid) as error:
+            raise StorageError(f"The metadata of {file.filename} is damaged, and {error}") from None
+        with suppress(StorageError):
+            await self._db.write_cache(hosted.save_metadata, {sha256: body})
         return body

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Connection
 
 from overlay.distributions import Distribution, check_filename, check_requires_python, inspect
-from protocol.errors import Conflict, Invalid
+from protocol.errors import Conflict, Invalid, StorageError
 from protocol.names import Name, file_type, same_version
 from protocol.times import iso
 from store import hosted, journal, references
@@ -91,11 +92,14 @@ async def publish(
         )
         if admitted := admit(connection, row):
             host(connection, store.blobs, actor, new._replace(row=admitted))
+        elif new.metadata and row.metadata_sha256:  # The same bytes again mend what is damaged.
+            hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
         return admitted is not None
 
     distribution = await asyncio.to_thread(prepare)
     try:
         return await store.db.write(commit, distribution)
     except Conflict:
-        await store.db.write_cache(references.release, store.blobs, [distribution.row.sha256])
+        with suppress(StorageError):  # The conflict is what the uploader needs to hear of.
+            await store.db.write_cache(references.release, store.blobs, [distribution.row.sha256])
         raise

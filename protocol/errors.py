@@ -71,6 +71,25 @@ class StorageError(Unavailable):
     """The database or the blob store failed."""
 
 
+class Locked(StorageError):
+    """Another process has held the write lock for too long."""
+
+    def __init__(self, holder: str) -> None:
+        super().__init__(f"Nothing can be written while {holder} holds the write lock", 5)
+        self.holder = holder
+
+
+class Damaged(StorageError):
+    """A stored file does not have its hash."""
+
+    def __init__(self, sha256: str) -> None:
+        super().__init__(f"The stored blob {sha256} is damaged")
+
+
+class Vanished(StorageError):
+    """A stored file was removed between being found and being read."""
+
+
 class DiskFull(StorageError):
     status = 507
 

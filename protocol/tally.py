@@ -22,6 +22,8 @@ METRICS = {
         "index",
     ),
     "advisories_skipped": ("Advisory records that could not be read", "index"),
+    "damaged_blobs": ("Stored copies that were found to have the wrong bytes",),
+    "damaged_hosted": ("Times that a hosted file was needed, and missing or damaged", "index"),
     "evicted_bytes": ("Bytes evicted to keep to max_cache_size",),
     "read_ahead": ("Things fetched ahead of a client, and those then used", "outcome"),
 }

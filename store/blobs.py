@@ -9,18 +9,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from protocol.model import Content, OnDisk
+from protocol.errors import Damaged
+from protocol.model import Content
+from store.alerts import Alerts
 from store.scratch import disk_errors
+from store.verifying import CHECKED_FIRST, DiskVerifier, Stored, Verdicts
 
 
 class Blobs(Protocol):
     """The plain methods block, so they run in a thread. Failures are StorageError."""
 
     async def open(self, sha256: str, size: int) -> Content | None:
-        """None when it is missing or has another size."""
+        """None when it is missing or damaged. A large one may prove Damaged only as it is read."""
+
+    async def find(self, sha256: str, size: int) -> Content | None:
+        """The blob itself, never a hot copy, and unchecked. None if missing or of another size."""
 
     def put(self, sources: Mapping[str, Path]) -> None:
         """Files by hash, durable on return. Each stays where it is, and must not change again."""
+
+    def ensure(self, sha256: str, source: Path) -> None:
+        """Put it unless it is there."""
 
     def has(self, sha256: str) -> bool: ...
 
@@ -50,8 +59,9 @@ def sync_path(*paths: Path | str) -> None:
 
 
 class DiskBlobs:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, alerts: Alerts | None = None, uses_ctime: bool = True) -> None:
         self._folder = folder
+        self._verifier = DiskVerifier(Verdicts(alerts or Alerts(), f"in {folder}"), uses_ctime)
         folder.mkdir(parents=True, exist_ok=True)
 
     def _shard(self, sha256: str) -> str:
@@ -64,12 +74,32 @@ class DiskBlobs:
     def path(self, sha256: str) -> Path:
         return Path(self._name(sha256))
 
-    async def open(self, sha256: str, size: int) -> OnDisk | None:
+    async def open(self, sha256: str, size: int) -> Stored | None:
+        stored = Stored(self.path(sha256), size, blob=sha256, verifier=self._verifier)
+        with disk_errors(), suppress(FileNotFoundError, Damaged):
+            status = stored.path.stat()
+            verdict = self._verifier.verdict(sha256, status)
+            if verdict is None and status.st_size != size:
+                self._verifier.note(sha256, status, False)
+            if verdict is False or status.st_size != size:
+                return None
+            if verdict is None and size <= CHECKED_FIRST:
+                with stored.path.open("rb", buffering=0) as file:
+                    await stored.confirm(file.fileno())
+                stored.path.stat()  # It may have been evicted meanwhile.
+            return stored
+        return None
+
+    async def find(self, sha256: str, size: int) -> Stored | None:
         path = self.path(sha256)
         with disk_errors(), suppress(FileNotFoundError):
             if path.stat().st_size == size:
-                return OnDisk(path, size, sha256)
+                return Stored(path, size, blob=sha256, verifier=self._verifier)
         return None
+
+    def ensure(self, sha256: str, source: Path) -> None:
+        if not self.has(sha256):
+            self.put({sha256: source})
 
     def put(self, sources: Mapping[str, Path]) -> None:
         folders = set(map(self._shard, sources))

@@ -6,6 +6,9 @@ bytes of shared memory. A request compares the beacon with the last change that 
 
 import mmap
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -68,18 +71,32 @@ class Beacon:
     """The id of the newest change that a process on this machine has committed."""
 
     def __init__(self, path: Path) -> None:
-        self.lock = FileLock(path)
-        if os.fstat(self.lock.descriptor).st_size < 8:
-            with self.lock:
+        self._lock = FileLock(path)
+        self._threads = threading.Lock()
+        descriptor = self._lock.descriptor
+        if os.fstat(descriptor).st_size < 8:
+            with self.held():
                 # Written, not truncated: a hole in a mapped file is a SIGBUS on a full disk.
-                os.pwrite(
-                    self.lock.descriptor, os.pread(self.lock.descriptor, 8, 0).ljust(8, b"\0"), 0
-                )
-        self.cell = memoryview(mmap.mmap(self.lock.descriptor, 8)).cast("q")
+                os.pwrite(descriptor, os.pread(descriptor, 8, 0).ljust(8, b"\0"), 0)
+        self.cell = memoryview(mmap.mmap(descriptor, 8)).cast("q")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Goes on without the lock if its holder is stuck: polling makes up for a lost raise."""
+        with self._threads:
+            is_held = self._lock.acquire(0 if self._lock.is_awaited else 2)
+            try:
+                yield
+            finally:
+                if is_held:
+                    self._lock.release()
 
     def raise_to(self, change_id: int) -> None:
-        with self.lock:
+        with self.held():
             self.cell[0] = max(self.cell[0], change_id)
+
+    def close(self) -> None:
+        self._lock.close()
 
 
 class Watchers:

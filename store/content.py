@@ -1,14 +1,16 @@
 """Reading a file's content, wherever it is."""
 
 import asyncio
+import hashlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from config.units import KIB
-from protocol.errors import TooLarge
+from protocol.errors import Damaged, StorageError, TooLarge
 from protocol.model import Content, OnDisk, Streamed
 from store.scratch import Scratch, disk_errors
+from store.verifying import Stored
 
 CHUNK = 256 * KIB
 
@@ -18,11 +20,16 @@ async def chunks_of(
 ) -> AsyncGenerator[bytes, None]:
     if isinstance(content, OnDisk):
         with disk_errors(), content.path.open("rb", buffering=0) as file:
-            remaining = (content.size if stop is None else stop) - file.seek(start)
-            while remaining and (
-                chunk := await asyncio.to_thread(file.read, min(CHUNK, remaining))
-            ):
+            remaining = min(content.size, content.size if stop is None else stop) - file.seek(start)
+            if isinstance(content, Stored):
+                content.begin_check(file.fileno())
+            while remaining > 0:
+                chunk = await asyncio.to_thread(file.read, min(CHUNK, remaining))
                 remaining -= len(chunk)
+                if isinstance(content, Stored) and not (remaining and chunk):
+                    await content.confirm(file.fileno())
+                if not chunk:
+                    raise StorageError("A stored file ended early")
                 yield chunk
     else:
         async with aclosing(content.read(start, stop)) as chunks:
@@ -43,10 +50,20 @@ def joined(parts: list[Content]) -> Streamed:
     return Streamed(sum(sizes) if len(sizes) == len(parts) else None, read)
 
 
+def _read_and_hash(path: Path) -> tuple[bytes, str]:
+    body = path.read_bytes()
+    return body, hashlib.sha256(body).hexdigest()
+
+
 async def read_whole(content: Content, limit: int, what: str) -> bytes:
-    if isinstance(content, OnDisk) and content.size <= limit:
+    if isinstance(content, Stored) and content.size <= limit:
+        # Hashed whatever is known of the file, since these bytes may be kept for long.
         with disk_errors():
-            return await asyncio.to_thread(content.path.read_bytes)
+            body, sha256 = await asyncio.to_thread(_read_and_hash, content.path)
+        if sha256 != content.blob:
+            content.condemn()
+            raise Damaged(content.blob)
+        return body
     parts, size = [], 0
     async with aclosing(chunks_of(content)) as chunks:
         async for chunk in chunks:
@@ -59,6 +76,9 @@ async def read_whole(content: Content, limit: int, what: str) -> bytes:
 @asynccontextmanager
 async def as_path(content: Content, scratch: Scratch) -> AsyncIterator[Path]:
     """A local file with these bytes, for as long as the block runs."""
+    if isinstance(content, Stored):
+        with disk_errors(), content.path.open("rb", buffering=0) as file:
+            await content.confirm(file.fileno())
     if isinstance(content, OnDisk):
         yield content.path
         return

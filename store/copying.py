@@ -1,6 +1,7 @@
 """Copying large files in constant memory, and hashing them on the way."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from config.units import MIB
-from protocol.errors import StorageError
+from protocol.errors import Invalid, StorageError
 from protocol.model import Content, OnDisk
 from store.content import chunks_of
 from store.scratch import Digests, disk_errors
@@ -18,6 +19,12 @@ CHUNK = MIB
 Write = Callable[[bytes], object]
 Progress = Callable[[int, int], None]
 """Called with how much is done, out of how much."""
+
+
+def refuse_url(path: Path | str, wanted: str) -> None:
+    """Without repeating it, since a URL may hold a password."""
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
+        raise Invalid(f"That is a URL; give {wanted}")
 
 
 @contextmanager

@@ -9,23 +9,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from protocol.errors import DiskFull, StorageError
+from protocol.errors import DiskFull, Locked, StorageError
 from protocol.flights import Flights
 from store import changes, schema
 from store.changes import Beacon, Change, Watchers
+from store.copying import for_each
 from store.engines import READERS, Engine
 from store.migrate import current_revision, migrate
 from store.statements import last_id
+from store.turns import Patience, Retry, Step, Turn, Waiting, current_turn
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 Work = Callable[Concatenate[Connection, P], T]
+ATTEMPTS = 4
+STEPS_AT_ONCE = 8
 
 
 @contextmanager
@@ -46,14 +50,15 @@ class Database:
 
     def __init__(self, engine: Engine, data_dir: Path) -> None:
         self._engine = engine
+        self._waiting = Waiting(engine.turn_to_write)
         with _storage_errors():
             with engine.snapshot() as connection:
                 revision = current_revision(connection)
             if revision != schema.REVISION:
-                with engine.turn_to_write(durable=True) as connection:
+                with self._waiting.turn(durable=True) as connection:
                     migrate(connection)
             self._beacon = Beacon(data_dir / "beacon")
-            with self._beacon.lock, engine.snapshot() as connection:
+            with self._beacon.held(), engine.snapshot() as connection:
                 head = self._beacon.cell[0] = last_id(connection, schema.changes)
         self._watchers = Watchers(head)
         self.watch = self._watchers.watch
@@ -62,6 +67,18 @@ class Database:
         self._readers = ThreadPoolExecutor(READERS, "read")
         self._writer = ThreadPoolExecutor(1, "write")
         self._catching_up: Flights[None] = Flights()
+
+    def set_patience(self, patience: Patience) -> None:
+        """It begins with a command's."""
+        self._waiting.patience = patience
+
+    def obstacle(self) -> Locked | None:
+        """Why writes are being refused, if they are."""
+        return self._waiting.obstacle()
+
+    async def probe(self) -> None:
+        """Take a turn and write nothing, so that `obstacle` is current with no traffic."""
+        await self._write(lambda _: None, False)
 
     def is_behind(self) -> bool:
         return self._beacon.cell[0] > self._watchers.seen
@@ -94,10 +111,21 @@ class Database:
             with _storage_errors(), self._engine.snapshot() as connection:
                 return work(connection, *args, **kwargs)
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+        return await self._run(self._readers, run)
+
+    async def _run(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> T:
+        limit = self._waiting.patience.transaction
+        try:
+            async with asyncio.timeout(limit):
+                return await asyncio.get_running_loop().run_in_executor(threads, call)
+        except TimeoutError as error:
+            raise StorageError("The database did not answer in time") from error
 
     async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `work` as the only writer. When this returns, the change is on disk."""
+        """Run `work` as the only writer. When this returns, the change is on disk.
+
+        `work` may be rolled back and run again: see Turn.
+        """
         return await self._write(lambda connection: work(connection, *args, **kwargs), True)
 
     async def write_cache(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -105,22 +133,38 @@ class Database:
         return await self._write(lambda connection: work(connection, *args, **kwargs), False)
 
     async def _write(self, work: Callable[[Connection], T], durable: bool) -> T:
-        commit = partial(self._commit, work, durable)
-        result, made = await asyncio.get_running_loop().run_in_executor(self._writer, commit)
+        commit = partial(self._commit, work, durable, {})
+        for _ in range(ATTEMPTS):
+            try:
+                result, made, after = await self._run(self._writer, commit)
+                break
+            except Retry as retry:
+                await for_each(retry.steps, lambda step: step(self), STEPS_AT_ONCE)
+        else:
+            raise StorageError("The files of this write keep being removed")
         if made and made[0].id <= self._watchers.seen + 1:
             self._watchers.apply(made)
         elif made:
             await self.sync()
+        for step in after:
+            await step(self)
         return result
 
-    def _commit(self, work: Callable[[Connection], T], durable: bool) -> tuple[T, list[Change]]:
-        with _storage_errors(), self._engine.turn_to_write(durable) as connection:
+    def _commit(
+        self, work: Callable[[Connection], T], durable: bool, learned: dict[str, Any]
+    ) -> tuple[T, list[Change], list[Step]]:
+        with _storage_errors(), self._waiting.turn(durable) as connection:
             connection.info["announced"] = {}
-            result = work(connection)
+            token = current_turn.set(turn := Turn(connection, learned))
+            try:
+                result = work(connection)
+            finally:
+                current_turn.reset(token)
+            turn.retry_if_asked()
             made = changes.record(connection)
         if made:
             self._beacon.raise_to(made[-1].id)
-        return result, made
+        return result, made, turn.after_commit
 
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[bool]:
@@ -137,4 +181,4 @@ class Database:
         self._writer.shutdown()
         self._readers.shutdown()
         self._engine.close()
-        self._beacon.lock.close()
+        self._beacon.close()

@@ -3,6 +3,7 @@
 A deleted file keeps its row for good, so that its filename can never name other bytes.
 """
 
+import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -102,7 +103,7 @@ def save(connection: Connection, *saved: HostedFile) -> None:
 
 def save_metadata(connection: Connection, bodies: Mapping[str, bytes]) -> None:
     rows = ({"sha256": sha256, "body": body} for sha256, body in bodies.items())
-    upsert(connection, hosted_metadata, *rows, replace=[])
+    upsert(connection, hosted_metadata, *rows)  # Over one that may have been damaged.
 
 
 def release_metadata(connection: Connection, purged: Iterable[HostedFile]) -> None:
@@ -122,9 +123,11 @@ def deleted_before(connection: Connection, moment: float) -> list[HostedFile]:
 
 
 def metadata(connection: Connection, index: str, project: Name, filename: str) -> bytes | None:
+    """None for a body that is damaged, as for one that is missing."""
     for file in files(connection, index, project, filename):
         body: bytes | None = connection.scalar(_METADATA, {"sha256": file.metadata_sha256})
-        return body
+        if body is not None and hashlib.sha256(body).hexdigest() == file.metadata_sha256:
+            return body
     return None
 
 

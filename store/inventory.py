@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 from msgspec import Struct, field
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select, union
 
-from protocol.errors import StorageError
-from store import schema
+from protocol.errors import Damaged, StorageError
+from store import references, schema
 from store.blobs import Blobs
 from store.cached_files import CachedFile
 from store.copying import Write, copy
 from store.dump import rows_of
 from store.hosted import HostedFile
+from store.store import Store
+from store.verifying import Stored
 
 
 class Users(Struct, gc=False):
@@ -47,12 +49,45 @@ def take(connection: Connection) -> Inventory:
     return found
 
 
+def following(connection: Connection, after: str, limit: int) -> Inventory:
+    """The next so many blobs, in the order of their hashes."""
+    found, hosted, cached = Inventory({}), schema.hosted_files, schema.cached_files
+    digests = union(
+        select(hosted.c.sha256).where(hosted.c.sha256 > after, ~hosted.c.purged),
+        select(cached.c.sha256).where(cached.c.sha256 > after),
+    )
+    wanted = list(connection.scalars(digests.order_by("sha256").limit(limit)))
+    for row in connection.execute(select(hosted).where(hosted.c.sha256.in_(wanted))):
+        found.add(HostedFile._make(row))
+    for row in connection.execute(select(cached).where(cached.c.sha256.in_(wanted))):
+        found.add(CachedFile._make(row))
+    return found
+
+
 async def is_sound(blobs: Blobs, sha256: str, size: int, write: Write | None = None) -> bool:
     """Reads all of it. A store that cannot be asked raises, and so never reads as damage."""
-    content = await blobs.open(sha256, size)
+    content = await blobs.find(sha256, size)
+    if content is None:
+        return False
     try:
-        return content is not None and (await copy(content, write))["sha256"] == sha256
+        if (await copy(content, write))["sha256"] == sha256:
+            return True
+    except Damaged:
+        return False
     except StorageError:
-        if await blobs.open(sha256, size):
+        if await blobs.find(sha256, size):
             raise
         return False  # Evicted while it was being read.
+    if isinstance(content, Stored):
+        content.condemn()
+    return False
+
+
+async def is_lost(store: Store, sha256: str, size: int) -> bool:
+    """Whether a blob that a row refers to is missing or damaged."""
+    if await is_sound(store.blobs, sha256, size):
+        return False
+    # It may have been evicted or purged since the row was read, and even fetched again.
+    if await store.db.read(references.unreferenced, [sha256]):
+        return False
+    return not await is_sound(store.blobs, sha256, size)

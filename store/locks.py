@@ -2,7 +2,10 @@
 
 import fcntl
 import os
+import re
+import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -14,20 +17,77 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def this_process() -> str:
+    """For others to name it by. Only the command's first word: the rest may be private."""
+    command = [word for word in sys.argv[1:] if re.fullmatch("[a-z]{1,12}", word)][:1]
+    return f"{' '.join(['wheelgate', *command])} (pid {os.getpid()})"
+
+
 class FileLock:
-    """Excludes other threads as well as other processes."""
+    """Between processes only: one thread uses it at a time.
+
+    flock has no time limit, and polling loses to whoever does not sleep, so a thread does the
+    waiting. If it gets the lock when nobody wants it any more, it lets go.
+    """
 
     def __init__(self, path: Path) -> None:
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        self._threads = threading.Lock()
+        self.is_awaited = False
+        self._is_wanted = False
+        self._changed = threading.Condition()
 
-    def __enter__(self) -> None:
-        self._threads.acquire()
-        fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+    def acquire(self, patience: float) -> bool:
+        with self._changed:
+            if not self.is_awaited:
+                if try_lock(self.descriptor):
+                    return True
+                copy = os.dup(self.descriptor)  # Shares the lock, and outlives `close`.
+                threading.Thread(target=self._wait, args=(copy,), daemon=True).start()
+                self.is_awaited = True
+            self._is_wanted = True
+            try:
+                return self._changed.wait_for(lambda: not self.is_awaited, patience)
+            finally:
+                self._is_wanted = False
 
-    def __exit__(self, *_: object) -> None:
+    def _wait(self, descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with self._changed:
+            if not self._is_wanted:
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+            self.is_awaited = False
+            self._changed.notify()
+
+    def release(self) -> None:
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)
-        self._threads.release()
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+class NamedLock(FileLock):
+    """Its file says who holds it."""
+
+    _WIDTH = 64
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._name = this_process().encode()
+
+    def acquire(self, patience: float) -> bool:
+        if is_held := super().acquire(patience):
+            self._sign(self._name)
+        return is_held
+
+    def release(self) -> None:
+        self._sign(b"")
+        super().release()
+
+    def holder(self) -> str:
+        name = os.pread(self.descriptor, self._WIDTH, 0).decode(errors="replace").strip()
+        return name or "another process"
+
+    def _sign(self, name: bytes) -> None:
+        with suppress(OSError):  # A full disk must not stop the write that would free some.
+            os.pwrite(self.descriptor, name.ljust(self._WIDTH), 0)

@@ -1,4 +1,7 @@
-"""Keeping rows and blobs in step. Both ends run in a write turn, so they cannot race."""
+"""Keeping rows and blobs in step. Both ends run in a write turn, so they cannot race.
+
+S3 is called only before or after the turn: see store.removals.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,8 +15,7 @@ from store.schema import cached_files, hosted_files
 
 def ensure(blobs: Blobs, source: Path, sha256: str) -> None:
     """Call it in the write that refers to a blob: a sweep may have taken it since it was put."""
-    if not blobs.has(sha256):
-        blobs.put({sha256: source})
+    blobs.ensure(sha256, source)
 
 
 def unreferenced(connection: Connection, digests: Iterable[str]) -> list[str]:

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+import time
+from collections.abc import AsyncGenerator, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, aclosing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -19,10 +20,15 @@ from obstore.store import S3Store
 from config.errors import ConfigError
 from config.settings import Settings
 from config.units import MIB
-from protocol.errors import StorageError
+from protocol.errors import Damaged, StorageError
+from protocol.flights import Flights
 from protocol.model import Content, Streamed
+from store.alerts import Alerts
 from store.blobs import DiskBlobs
+from store.removals import Removals
 from store.scratch import Digests, Scratch
+from store.turns import current_turn
+from store.verifying import CHECKED_FIRST, Stored, Verdicts
 
 log = logging.getLogger(__name__)
 PART = 5 * MIB
@@ -45,13 +51,22 @@ def _key(sha256: str) -> str:
 
 
 class HotTier:
-    """Copies that can be dropped at any time. A file's time says when it was last opened."""
+    """Copies that can be dropped at any time. A file's atime says when it was last opened."""
 
-    def __init__(self, folder: Path, cap: int) -> None:
-        self.blobs = DiskBlobs(folder)
+    def __init__(self, folder: Path, cap: int, alerts: Alerts | None = None) -> None:
+        # Setting a file's atime changes its ctime, which so says nothing of its bytes.
+        self.blobs = DiskBlobs(folder, alerts, uses_ctime=False)
         self._cap = cap
         self._added = cap  # So that the first addition measures what is there.
         self._trimming = threading.Lock()
+
+    async def open(self, sha256: str, size: int) -> Stored | None:
+        with suppress(StorageError):
+            if copy := await self.blobs.open(sha256, size):
+                with suppress(OSError):
+                    os.utime(copy.path, ns=(time.time_ns(), copy.path.stat().st_mtime_ns))
+                return copy
+        return None
 
     def wants(self, size: int) -> bool:
         return size <= self._cap // 4
@@ -71,17 +86,25 @@ class HotTier:
         for sha256 in self.blobs.every():
             with suppress(FileNotFoundError):
                 status = self.blobs.path(sha256).stat()
-                held.append((status.st_mtime, status.st_size, sha256))
+                held.append((status.st_atime, status.st_size, sha256))
         for _, size, sha256 in sorted(held, reverse=True):
             if (room := room - size) < 0:
                 self.blobs.remove([sha256])
 
 
 class S3Blobs:
-    def __init__(self, settings: Settings, scratch: Scratch) -> None:
-        endpoint = settings.s3_endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
+    """In a write's turn, `has`, `ensure` and `remove` leave their calls for outside it."""
+
+    def __init__(self, settings: Settings, scratch: Scratch, alerts: Alerts) -> None:
+        endpoint = (
+            settings.s3_endpoint
+            or os.environ.get("AWS_ENDPOINT_URL_S3")
+            or os.environ.get("AWS_ENDPOINT_URL", "")
+        )
         given = {"endpoint": endpoint, "region": settings.s3_region}
         config: Any = {key: value for key, value in given.items() if value}
+        # The client would put this variable before any endpoint that it is given.
+        hidden = os.environ.pop("AWS_ENDPOINT_URL_S3", None)
         try:
             self._s3 = S3Store.from_url(
                 settings.blobs or "",
@@ -94,29 +117,63 @@ class S3Blobs:
             )
         except (BaseError, ValueError) as error:
             raise ConfigError(f"Cannot use blobs: {str(error).splitlines()[0]}") from error
-        self._hot = HotTier(settings.data_dir / "hot", settings.blob_cache_size)
+        finally:
+            if hidden is not None:
+                os.environ["AWS_ENDPOINT_URL_S3"] = hidden
+        self._hot = HotTier(settings.data_dir / "hot", settings.blob_cache_size, alerts)
         self._scratch = scratch
         self._warming: set[str] = set()
+        self._verdicts = Verdicts(alerts, "in S3")
+        self._checks: Flights[None] = Flights()
+        self._removals = Removals(self)
 
     async def open(self, sha256: str, size: int) -> Content | None:
-        if copy := await self._hot.blobs.open(sha256, size):
-            with suppress(OSError):
-                os.utime(copy.path)
+        if copy := await self._hot.open(sha256, size):
             return copy
+        version = await self._version(sha256, size)
+        if version is None or (verdict := self._verdicts.get(sha256, version)) is False:
+            return None
+        if verdict is None and size <= CHECKED_FIRST:
+            try:
+                await self._confirm(sha256, size, version)
+            except Damaged:
+                return None
+            if copy := await self._hot.open(sha256, size):
+                return copy
+        return Streamed(size, partial(self._read, sha256, size, version, True), sha256)
+
+    async def find(self, sha256: str, size: int) -> Content | None:
+        if (version := await self._version(sha256, size)) is None:
+            return None
+        return Streamed(size, partial(self._read, sha256, size, version, False), sha256)
+
+    async def _version(self, sha256: str, size: int) -> Hashable | None:
         with _s3_errors(), suppress(FileNotFoundError):
-            if (await obstore.head_async(self._s3, _key(sha256)))["size"] == size:
-                return Streamed(size, partial(self._read, sha256, size), sha256)
+            head = await obstore.head_async(self._s3, _key(sha256))
+            if head["size"] == size:
+                return head["e_tag"], head["last_modified"]
         return None
 
+    async def _confirm(self, sha256: str, size: int, version: Hashable) -> None:
+        """Raises Damaged unless the whole blob is sound."""
+
+        async def read_through() -> None:
+            async with aclosing(self._read(sha256, size, version, True, 0, size)) as parts:
+                async for _ in parts:
+                    pass
+
+        if not self._verdicts.get(sha256, version):
+            await self._checks.share((sha256, version), read_through)
+
     async def _read(
-        self, sha256: str, size: int, start: int, stop: int | None
+        self, sha256: str, size: int, version: Hashable, warms: bool, start: int, stop: int | None
     ) -> AsyncGenerator[bytes, None]:
         """In parts, since one request for it all would be cut off by the client's timeout."""
         stop = size if stop is None else stop
         is_whole, digests, copy = (start, stop) == (0, size), Digests(), None
         with ExitStack() as stack:
             is_wanted = is_whole and self._hot.wants(size) and not self._scratch.shortfall(size)
-            if is_wanted and sha256 not in self._warming:
+            if warms and is_wanted and sha256 not in self._warming:
                 copy = stack.enter_context(self._scratch.new())
                 self._warming.add(sha256)
                 stack.callback(self._warming.discard, sha256)
@@ -126,9 +183,14 @@ class S3Blobs:
                     part = bytes(
                         await obstore.get_range_async(self._s3, _key(sha256), start=first, end=last)
                     )
-                await asyncio.to_thread(digests.update, part)
-                if is_whole and last == size and digests["sha256"] != sha256:
-                    raise StorageError(f"The blob {sha256} in S3 is damaged")
+                if is_whole:
+                    await asyncio.to_thread(digests.update, part)
+                if is_whole and last == size:
+                    self._verdicts.note(sha256, version, digests["sha256"] == sha256)
+                    if digests["sha256"] != sha256:
+                        raise Damaged(sha256)
+                elif last == stop:
+                    await self._confirm(sha256, size, version)
                 if copy:
                     await copy.write(part)
                 if copy and last == size:
@@ -143,15 +205,26 @@ class S3Blobs:
         with _s3_errors():
             part = max(PART, source.stat().st_size // MAX_PARTS + 1)
             obstore.put(self._s3, _key(sha256), source, chunk_size=part, max_concurrency=2)
+        self._removals.note_put(sha256)
         self._hot.add(source, sha256)
 
+    def ensure(self, sha256: str, source: Path) -> None:
+        if turn := current_turn.get():
+            self._removals.require(turn, sha256, source)
+        elif not self.has(sha256):
+            self.put({sha256: source})
+
     def has(self, sha256: str) -> bool:
+        if turn := current_turn.get():
+            return self._removals.require(turn, sha256, None)
         with _s3_errors(), suppress(FileNotFoundError):
             return bool(obstore.head(self._s3, _key(sha256)))
         return False
 
     def remove(self, digests: Iterable[str]) -> None:
-        if doomed := list(digests):
+        if turn := current_turn.get():
+            self._removals.schedule(turn, digests)
+        elif doomed := list(digests):
             self._hot.blobs.remove(doomed)
             with _s3_errors(), suppress(FileNotFoundError):
                 obstore.delete(self._s3, list(map(_key, doomed)))

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from protocol.errors import DiskFull, StorageError
+from protocol.errors import DiskFull, StorageError, Vanished
 from store.locks import try_lock
 
 INLINE_BYTES = 128 * 1024
@@ -26,7 +26,8 @@ def disk_errors() -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise DiskFull("The disk is full") from error
-        raise StorageError(f"The disk failed: {error.strerror}") from error
+        kind = Vanished if error.errno == errno.ENOENT else StorageError
+        raise kind(f"The disk failed: {error.strerror}") from error
 
 
 class Digests:

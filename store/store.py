@@ -5,12 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy.exc import ArgumentError
-
 from config.errors import ConfigError
 from config.extras import require_extra
 from config.settings import Settings
 from protocol.errors import StorageError
+from store.alerts import Alerts
 from store.blobs import Blobs, DiskBlobs
 from store.database import Database
 from store.engines import Engine, Sqlite
@@ -24,6 +23,7 @@ class Store:
     db: Database
     blobs: Blobs
     scratch: Scratch
+    alerts: Alerts
 
     def close(self) -> None:
         self.db.close()
@@ -41,17 +41,17 @@ def _engine(settings: Settings) -> Engine:
 
     try:
         return Postgres(settings.database)
-    except (ArgumentError, ValueError):
+    except ValueError:
         raise ConfigError("database is not a URL that PostgreSQL takes") from None
 
 
-def _blobs(settings: Settings, scratch: Scratch) -> Blobs:
+def _blobs(settings: Settings, scratch: Scratch, alerts: Alerts) -> Blobs:
     if not (settings.blobs or "").startswith("s3://"):
-        return DiskBlobs(Path(settings.blobs or settings.data_dir / "blobs"))
+        return DiskBlobs(Path(settings.blobs or settings.data_dir / "blobs"), alerts)
     require_extra("obstore", "s3")
     from store.s3 import S3Blobs
 
-    return S3Blobs(settings, scratch)
+    return S3Blobs(settings, scratch, alerts)
 
 
 def open_store(settings: Settings) -> Store:
@@ -60,9 +60,10 @@ def open_store(settings: Settings) -> Store:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         db = Database(_engine(settings), folder)
         scratch = Scratch(folder / "tmp", settings.min_free_disk)
-        return Store(db, _blobs(settings, scratch), scratch)
+        alerts = Alerts()
+        return Store(db, _blobs(settings, scratch, alerts), scratch, alerts)
     except OSError as error:
         raise ConfigError(f"Cannot use the data directory {folder}: {error.strerror}") from error
     except StorageError as error:
-        cause = getattr(error.__cause__, "orig", error.__cause__)
+        cause = getattr(error.__cause__, "orig", error.__cause__) or error
         raise ConfigError(f"Cannot open the database: {' '.join(str(cause).split())}") from error

@@ -15,7 +15,7 @@ from gateway.http.warm import Warm
 from gateway.read_ahead import ReadAhead
 from gateway.usage import Usage
 from gateway.wiring import Gateway
-from protocol.errors import Invalid, NotFound, StorageError
+from protocol.errors import Damaged, Invalid, NotFound, StorageError, Vanished
 from protocol.freshness import Lease
 from protocol.model import ANY_KEY, FILES_TOGETHER, METADATA, Content, File, Query
 from protocol.names import Name, possible_projects
@@ -99,13 +99,13 @@ class FileRoutes:
             try:
                 url = await self._signed_url(answer) if is_get else None
                 response = _redirect(url) if url else await send(call.request, answer)
-            except FileNotFoundError:  # Evicted or lost since it was looked up.
+            except (FileNotFoundError, Vanished, Damaged):  # Since it was looked up.
                 self._warm.forget(slot)
                 continue
             if answer.download and is_get and response.status in (200, 302):
                 self._usage.count(answer.download, agent)
             return response
-        raise StorageError(f"{name} keeps disappearing from the disk")
+        raise StorageError(f"{name} keeps being lost or damaged in the store")
 
     async def _signed_url(self, answer: Answer) -> str | None:
         blob = self._settings.blob_redirects and answer.content and answer.content.blob

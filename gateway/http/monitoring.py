@@ -45,6 +45,8 @@ class MonitoringRoutes:
         """A failed upstream does not count: riding that out is what a cache is for."""
         if time.time() > self._db.confirmed_at + READY_FOR:
             raise Unavailable("The database has not confirmed that this node is current")
+        if obstacle := self._db.obstacle():
+            raise Unavailable(str(obstacle))
         return web.Response(text="ready\n", headers=_UNCACHED)
 
     async def metrics(self, call: Call) -> web.StreamResponse:

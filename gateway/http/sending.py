@@ -7,6 +7,7 @@ import socket
 import struct
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from typing import BinaryIO
 
 from aiohttp import hdrs, web
 
@@ -14,6 +15,7 @@ from config.errors import WheelgateError
 from config.units import KIB
 from gateway.http.answers import Answer
 from protocol.model import OnDisk, Streamed
+from store.verifying import CHECKED_FIRST, Stored
 
 log = logging.getLogger(__name__)
 PIECE = 256 * KIB
@@ -42,7 +44,7 @@ def _asked_range(request: web.BaseRequest, answer: Answer) -> range | None:
 
 
 async def send(request: web.BaseRequest, answer: Answer) -> web.StreamResponse:
-    """Raises FileNotFoundError, with nothing sent, if a file on disk has gone."""
+    """Raises FileNotFoundError or Damaged, with nothing sent, for a stored file that is so."""
     if _is_known(request, answer.etag):
         return web.Response(status=304, headers=answer.headers)
     status, headers, start, stop = 200, dict(answer.headers), 0, answer.size
@@ -74,16 +76,33 @@ async def _send_file(
     request: web.BaseRequest, response: web.StreamResponse, file: OnDisk, start: int, stop: int
 ) -> None:
     with file.path.open("rb") as opened:
-        await response.prepare(request)
-        if request.transport is None or request.transport.is_closing():
-            raise ConnectionResetError
-        loop = asyncio.get_running_loop()
-        try:
-            sent = await loop.sendfile(request.transport, opened, start, stop - start)
-        except OSError:
-            sent = 0
-        if sent < stop - start:
-            _break_off(request)
+        if not isinstance(file, Stored) or not file.begin_check(opened.fileno()):
+            await response.prepare(request)
+        elif stop - start <= CHECKED_FIRST:
+            await file.confirm(opened.fileno())
+            await response.prepare(request)
+        else:  # Too large to wait for, so only its last byte waits.
+            await response.prepare(request)
+            await _send_part(request, opened, start, stop - 1)
+            start = stop - 1
+            try:
+                await file.confirm(opened.fileno())
+            except WheelgateError as error:
+                log.warning("Broke off a download: %s", error)
+                _break_off(request)
+        await _send_part(request, opened, start, stop)
+
+
+async def _send_part(request: web.BaseRequest, opened: BinaryIO, start: int, stop: int) -> None:
+    if request.transport is None or request.transport.is_closing():
+        raise ConnectionResetError
+    loop = asyncio.get_running_loop()
+    try:
+        sent = await loop.sendfile(request.transport, opened, start, stop - start)
+    except OSError:
+        sent = 0
+    if sent < stop - start:
+        _break_off(request)
 
 
 async def _stream(

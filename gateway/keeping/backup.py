@@ -15,12 +15,13 @@ from protocol.errors import Conflict, DiskFull, Invalid, NotFound
 from store import audit, cached_files, dump, inventory, journal, references, schema
 from store.blobs import Blobs, DiskBlobs, sync_path
 from store.cached_files import CachedFile
-from store.copying import Progress, file_errors, for_each
+from store.copying import Progress, file_errors, for_each, refuse_url
 from store.hosted import HostedFile
 from store.inventory import Inventory
 from store.locks import try_lock
 from store.scratch import Scratch
 from store.store import Store
+from store.turns import current_turn
 
 FORMAT = 1
 LABEL, DUMP = "backup.json", "database.jsonl.gz"
@@ -50,6 +51,7 @@ class _Heading(Struct):
 @contextmanager
 def _locked(folder: Path, identity: str | None) -> Iterator[None]:
     """With an `identity` it is for writing, and the folder is made if need be."""
+    refuse_url(folder, "a directory on this machine")
     with file_errors("use", folder):
         path = folder / LABEL
         if identity is not None and not path.exists():
@@ -91,7 +93,7 @@ async def _transfer(
 
     async def one(sha256: str) -> None:
         size = needed.blobs[sha256].size
-        if await target.open(sha256, size):
+        if await target.find(sha256, size):
             return
         if scratch.shortfall(size):
             raise DiskFull(
@@ -178,8 +180,10 @@ async def restore_backup(store: Store, folder: Path, partial: bool, progress: Pr
 
     def load(connection: Connection, needed: Inventory, lacking: set[str]) -> int:
         _require_empty(connection)
-        if not set(needed.blobs) - lacking <= set(store.blobs.every()):
+        if not all(map(store.blobs.has, set(needed.blobs) - lacking)):
             raise Conflict("Blobs were removed while they were being restored; try again")
+        if turn := current_turn.get():
+            turn.retry_if_asked()  # Now, so that the rows are loaded only once.
         count = dump.load(connection, _records(folder / DUMP))
         rows = (row for sha256 in lacking for row in needed.blobs[sha256].rows)
         cached_files.forget(connection, [row for row in rows if isinstance(row, CachedFile)])

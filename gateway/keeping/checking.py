@@ -71,6 +71,10 @@ async def check_store(gateway: Gateway, repair: bool, progress: Progress) -> Rep
     if repair:
         await store.db.write(references.release, store.blobs, unused)
         await discard_staged(store)
+        # A removal from S3 follows the write, and so cannot fail it.
+        left = await asyncio.to_thread(lambda: set(store.blobs.every()).intersection(unused))
+        if stuck := await store.db.read(references.unreferenced, left):
+            report.faults.append(f"{len(stuck)} unused blobs could not be removed")
     if report.repaired:
         await store.db.write(announce, EVERYTHING)
     return report
@@ -82,12 +86,7 @@ async def _check_blobs(gateway: Gateway, report: Report, progress: Progress) -> 
 
     async def one(sha256: str) -> None:
         users = blobs[sha256]
-        if await inventory.is_sound(store.blobs, sha256, users.size):
-            return
-        # It may have been evicted or purged since the snapshot, and even fetched again.
-        if await store.db.read(references.unreferenced, [sha256]):
-            return
-        if not await inventory.is_sound(store.blobs, sha256, users.size):
+        if await inventory.is_lost(store, sha256, users.size):
             how = "damaged" if await asyncio.to_thread(store.blobs.has, sha256) else "missing"
             mend = partial(mending.blob, gateway, sha256, users)
             faults.append(_Fault(f"{users.label} is {how}", mend))

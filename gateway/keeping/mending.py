@@ -1,26 +1,21 @@
 """Repairs. Each raises, with what to do instead, when it cannot be made."""
 
 import asyncio
-import hashlib
 from contextlib import aclosing
 from functools import partial
-from pathlib import Path
 
 from sqlalchemy import Connection
 
 from config.errors import WheelgateError
 from gateway.wiring import Gateway
-from protocol.archives import read_metadata
-from protocol.errors import Invalid, NotFound, Offline
+from overlay.hosted import extract_metadata
+from protocol.errors import NotFound, Offline
 from protocol.model import METADATA, File, Query
 from protocol.names import Name
-from store import cached_files, pages, references, schema
+from store import cached_files, hosted, pages, references
 from store.cached_files import CachedFile
-from store.content import as_path
 from store.hosted import HostedFile
 from store.inventory import Users
-from store.scratch import disk_errors
-from store.statements import upsert
 from store.store import Store
 from upstream.download import Download
 from upstream.mirrors import Fetched, Mirrors, read_page
@@ -91,16 +86,5 @@ async def _download(gateway: Gateway, row: HostedFile | CachedFile, file: File) 
 
 
 async def metadata(store: Store, row: HostedFile) -> None:
-    def extract(path: Path) -> bytes:
-        with disk_errors(), path.open("rb") as archive:
-            return read_metadata(archive, row.filename) or b""
-
-    content = await store.blobs.open(row.sha256, row.size)
-    if content is None:
-        raise NotFound("its file is missing too")
-    async with as_path(content, store.scratch) as path:
-        body = await asyncio.to_thread(extract, path)
-    if hashlib.sha256(body).hexdigest() != row.metadata_sha256:
-        raise Invalid("its file is damaged too")
-    mended = {"sha256": row.metadata_sha256, "body": body}
-    await store.db.write(upsert, schema.hosted_metadata, mended)
+    body = await extract_metadata(store, row)
+    await store.db.write(hosted.save_metadata, {row.metadata_sha256 or "": body})

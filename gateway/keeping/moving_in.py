@@ -20,7 +20,7 @@ from protocol.errors import Conflict, DiskFull, Invalid, NotFound, TooLarge
 from protocol.names import Name, file_type, fold, possible_projects, printable
 from protocol.times import iso
 from store import eviction, hosted
-from store.copying import Progress, file_errors, for_each, pump
+from store.copying import Progress, file_errors, for_each, pump, refuse_url
 from store.scratch import Digests, Partial
 from store.store import Store
 
@@ -45,6 +45,8 @@ class Report(Struct):
 async def import_directory(
     settings: Settings, store: Store, index: str, folder: Path, progress: Progress
 ) -> Report:
+    refuse_url(index, "the name of a hosted index")
+    refuse_url(folder, "a directory on this machine that holds the files")
     if index not in settings.index:
         raise NotFound(f"There is no index named {index[:64]!r}")
     target = settings.upload_target(index)

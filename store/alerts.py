@@ -1,0 +1,21 @@
+"""Telling the operator of damage, in the log and in the metrics."""
+
+import logging
+
+from protocol.tally import new_tally
+
+log = logging.getLogger(__name__)
+
+
+class Alerts:
+    def __init__(self) -> None:
+        self.tally = new_tally()
+        """A server puts its own here."""
+
+    def damaged_blob(self, sha256: str, where: str) -> None:
+        log.error("The blob %s %s is damaged", sha256, where)
+        self.tally["damaged_blobs",] += 1
+
+    def damaged_hosted(self, index: str, filename: str) -> None:
+        log.error("%s in %s is missing or damaged: run wheelgate check --repair", filename, index)
+        self.tally["damaged_hosted", index] += 1
