@@ -178,7 +178,8 @@ class Indexes:
         cache = PageCache(
             name, settings, client.offline, db, mirrors, self._marks, self._bodies, tally
         )
-        files = CachedFiles(name, self._store, client, self._settings.max_cache_size, tally)
+        files = CachedFiles(name, self._store, client, cache, self._settings.max_cache_size, tally)
+        cache.check_files = files.hashless.revalidate
         self.sources[name] = self.cached_files[name] = files
         self.cached[name] = CachedIndex(name, settings, client.offline, db, mirrors, cache)
         return self.cached[name]

@@ -48,6 +48,10 @@ class File(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """When the upstream stopped listing it."""
     learned_sha256: str | None = None
     """Computed here. It is listed, but never changes the key."""
+    quarantined: bool = False
+    """Its project was quarantined, and the upstream has not listed it as sound since."""
+    corrected: bool = False
+    """Its size or metadata hash comes from its verified bytes, against what the upstream says."""
 
     @property
     def key(self) -> str:
@@ -58,6 +62,12 @@ class File(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     @property
     def sha256(self) -> str | None:
         return self.hashes.get("sha256", self.learned_sha256)
+
+    def is_same(self, other: "File") -> bool:
+        """Whether nothing says that the two are different bytes."""
+        return self.filename == other.filename and (
+            self.has_key(other.key) or other.has_key(self.key)
+        )
 
     def has_key(self, key: str) -> bool:
         # Any hash will do: an upstream may add a better one after a lock file was written.

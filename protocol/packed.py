@@ -4,6 +4,7 @@ A page is a JSON line for the project and then one for each file. A list of proj
 `name serial` for each.
 """
 
+import hashlib
 import io
 from collections.abc import Iterable, Iterator
 
@@ -19,6 +20,15 @@ _encoder = msgspec.json.Encoder()
 _decode_files = msgspec.json.Decoder(File).decode_lines
 _decode_page = msgspec.json.Decoder(Page).decode
 _SLICE = 256 * 1024
+
+
+def digest_of(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()[:32]
+
+
+def has_files(packed: bytes) -> bool:
+    """Removed ones count."""
+    return packed.index(b"\n") < len(packed) - 1
 
 
 def pack(page: Page) -> bytes:

@@ -14,6 +14,12 @@ def parse_serial(value: object) -> int | None:
     return None
 
 
+def header_serial(values: Iterable[str]) -> int | None:
+    """A proxy may repeat the header, or join its copies with commas. The lowest is believed."""
+    serials = (parse_serial(part) for value in values for part in value.split(","))
+    return min((serial for serial in serials if serial is not None), default=None)
+
+
 def is_stale(serial: int | None, floor: int | None) -> bool:
     """Once a page has had a serial, a lower one or none marks an old copy from a CDN."""
     return floor is not None and (serial is None or serial < floor)

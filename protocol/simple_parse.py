@@ -15,7 +15,15 @@ from msgspec import Struct, field
 from protocol.batches import paced
 from protocol.errors import UpstreamError
 from protocol.model import HASH_LENGTHS, File, Page
-from protocol.names import SUFFIXES, VALID_NAME, Name, fold
+from protocol.names import (
+    SUFFIXES,
+    VALID_NAME,
+    Name,
+    fold,
+    parse_version,
+    possible_projects,
+    version_of,
+)
 from protocol.serials import parse_serial
 from protocol.times import tidy_time
 
@@ -26,8 +34,11 @@ _SERIAL_COMMENT = re.compile(rb"<!--\s*SERIAL\s+(\d+)\s*-->")
 _INDEX_HEADING = re.compile(rb"pypi:repository-version|links for|simple index", re.IGNORECASE)
 _OTHER_TAG = re.compile(rb"<(?!(?:a|br|base|meta)[\s/>])[a-z][^\s/<>]*", re.IGNORECASE)
 _HARMLESS_TAGS = 500
-_FLAT_OBJECT = re.compile(rb"\{[^{}]*\}")
-_ANCHOR_TEXT = re.compile(rb"<[aA]\s[^<>]*>\s*([^<>\s/]+)/?\s*</[aA]>")
+_LIST_HEADING = re.compile(_INDEX_HEADING.pattern + rb"|index of /", re.IGNORECASE)
+_ANCHOR = re.compile(rb"<[aA](\s[^<>]*)>\s*([^<>\s/]+)/?\s*</[aA]>")
+_HREF = re.compile(rb"""\shref\s*=\s*["']?([^"'\s?#]*)""", re.IGNORECASE)
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*,")
+_LIST_SLICE = 32 * 1024
 
 
 class _Entry(Struct, rename="kebab", gc=False):
@@ -60,9 +71,15 @@ class _Listed(Struct, gc=False):
     serial: Any = field(name="_last-serial", default=None)
 
 
+class _List(Struct):
+    projects: msgspec.Raw
+    meta: dict[str, Any] | None = None
+
+
 _decode_document = msgspec.json.Decoder(_Document).decode
 _decode_entry = msgspec.json.Decoder(_Entry).decode
-_decode_listed = msgspec.json.Decoder(_Listed).decode
+_decode_list = msgspec.json.Decoder(_List).decode
+_decode_listed = msgspec.json.Decoder(list[_Listed | str | float | bool | None]).decode
 
 
 def parse_page(body: bytes, url: str, project: Name, layer: str) -> Page:
@@ -93,6 +110,21 @@ def parse_page(body: bytes, url: str, project: Name, layer: str) -> Page:
         status_reason=_text(status.get("reason")),
         serial=parse_serial(meta.get("_last-serial")),
     )
+
+
+def parse_flat_page(body: bytes, url: str, layer: str) -> dict[Name, list[File]]:
+    """The files of each project on one page of links, as pip's --find-links takes."""
+    try:
+        _, entries, url = _read_html(body, url, _LIST_HEADING)
+    except ValueError as error:
+        raise UpstreamError(f"the page of links cannot be read: {error}") from error
+    projects: dict[Name, list[File]] = {}
+    for file in paced(_files(entries, url, layer)):
+        for name in reversed(possible_projects(file.filename)):
+            if parse_version(version_of(file.filename, name)):
+                projects.setdefault(name, []).append(file)
+                break
+    return projects
 
 
 def _text(value: object) -> str | None:
@@ -176,7 +208,9 @@ def _hashes(given: object) -> dict[str, str]:
     }
 
 
-def _read_html(body: bytes, url: str) -> tuple[_Document, Iterable[_Entry], str]:
+def _read_html(
+    body: bytes, url: str, heading: re.Pattern[bytes] = _INDEX_HEADING
+) -> tuple[_Document, Iterable[_Entry], str]:
     from selectolax.lexbor import LexborHTMLParser
 
     # An HTML parser takes quadratic time over deep nesting. Only links matter here, so a page with
@@ -189,7 +223,7 @@ def _read_html(body: bytes, url: str) -> tuple[_Document, Iterable[_Entry], str]
     entries = [
         entry for link in paced(tree.css("a[href]")) if (entry := _read_link(link.attributes))
     ]
-    if not entries and not _INDEX_HEADING.search(body):
+    if not entries and not heading.search(body):
         raise ValueError("it lists no files and does not look like an index page")
     metas = {m.attributes["name"]: m.attributes.get("content") for m in tree.css("meta[name]")}
     serial = _SERIAL_COMMENT.search(body)
@@ -236,30 +270,70 @@ def _named_hash(text: str) -> dict[str, str]:
 
 
 def parse_project_list(body: bytes) -> Iterator[tuple[Name | None, int | None]]:
-    """Each name with its serial; the serial of the list itself comes with no name.
+    """Each name with its serial; the serial of the list itself comes last, with no name."""
+    try:
+        if start := _JSON_START.match(body):
+            yield from _json_list(memoryview(body)[start.end() :])
+        else:
+            yield from _html_list(body)
+    except (ValueError, RecursionError) as error:
+        raise UpstreamError(f"the list of projects cannot be read: {error}") from error
 
-    Entries are decoded one at a time: one call over all of PyPI would hold the interpreter for
-    long enough to stall other clients.
+
+def _json_list(body: memoryview) -> Iterator[tuple[Name | None, int | None]]:
+    document = _decode_list(body)
+    meta = document.meta or {}
+    if str(meta.get("api-version", "1")).partition(".")[0] != "1":
+        raise ValueError("it has an API version other than 1")
+    for entry in _in_slices(memoryview(document.projects)):
+        name, serial = (entry.name, entry.serial) if isinstance(entry, _Listed) else (entry, None)
+        if isinstance(name, str) and VALID_NAME.fullmatch(name):
+            yield Name(fold(name)), parse_serial(serial)
+    yield None, parse_serial(meta.get("_last-serial"))
+
+
+def _in_slices(array: memoryview) -> Iterator[object]:
+    """The items of a JSON array. All of PyPI's at once would stall other clients.
+
+    A cut is only a guess, which the parser checks: one inside an item leaves it unclosed.
     """
-    if _JSON_START.match(body):
-        if b'"projects"' not in body or not body[-64:].rstrip().endswith(b"}"):
-            raise UpstreamError("the list of projects is not one")
-        for match in _FLAT_OBJECT.finditer(body):
-            try:
-                entry = _decode_listed(match[0])
-            except (ValueError, RecursionError) as error:
-                raise UpstreamError(f"the list of projects cannot be read: {error}") from error
-            if entry.name is None:
-                yield None, parse_serial(entry.serial)
-            elif isinstance(entry.name, str) and VALID_NAME.fullmatch(entry.name):
-                yield Name(fold(entry.name)), parse_serial(entry.serial)
-        return
+    if array[0] != ord("["):
+        raise ValueError("its projects are not a list")
+    start, reach = 1, _LIST_SLICE
+    while cut := _BETWEEN_OBJECTS.search(array, start + reach):
+        try:
+            items = _decode_listed(b"".join((b"[", array[start : cut.start() + 1], b"]")))
+        except msgspec.DecodeError:
+            reach = 2 * (cut.end() - start)
+            continue
+        yield from items
+        start, reach = cut.end(), _LIST_SLICE
+    yield from _decode_listed(b"[" + array[start:])
+
+
+def _html_list(body: bytes) -> Iterator[tuple[Name | None, int | None]]:
     if b'type="password"' in body:
-        raise UpstreamError("the list of projects is a login page")
-    names = (match[1].decode("latin-1") for match in _ANCHOR_TEXT.finditer(body))
-    yield from ((Name(fold(name)), None) for name in names if VALID_NAME.fullmatch(name))
+        raise ValueError("it is a login page")
+    is_list = has_heading = bool(_LIST_HEADING.search(body, 0, 4096))
+    for anchor in _ANCHOR.finditer(body):
+        text = anchor[2].decode("latin-1")
+        if VALID_NAME.fullmatch(text) and (has_heading or _leads_to(anchor[1], fold(text))):
+            is_list = True
+            yield Name(fold(text)), None
+    if not is_list:
+        raise ValueError("it lists no projects and does not look like an index page")
     if serial := _SERIAL_COMMENT.search(body[-256:]):
         yield None, parse_serial(serial[1].decode())
+
+
+def _leads_to(attributes: bytes, name: str) -> bool:
+    """Whether a link is to a project's page, unlike a maintenance page's link to /status."""
+    href = _HREF.search(attributes)
+    link = href[1].decode("latin-1").removesuffix("index.html") if href else ""
+    folder, slash, last = link.rstrip("/").rpartition("/")
+    if "//" in link:
+        return fold(last) == name and folder.count("/") > 2
+    return fold(last) == name and bool(folder or not slash or link.endswith("/"))
 
 
 def is_page_of(url: str, project: Name) -> bool:

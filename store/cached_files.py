@@ -50,7 +50,21 @@ def held(
 
 def is_held(file: File, row: CachedFile | None) -> bool:
     """Whether the row stands for the bytes that the page now gives this filename."""
-    return row is not None and file.has_key(row.key) and (row.key != ANY_KEY or not file.hashes)
+    return row is not None and file.has_key(row.key) and (row.key != ANY_KEY or file.key == ANY_KEY)
+
+
+def _validator_key(file: CachedFile) -> str:
+    return f"validator {file.index_name}/{file.project}/{file.filename}"
+
+
+def validator(connection: Connection, file: CachedFile) -> tuple[str, str] | None:
+    """The header that asks the upstream whether a file with no hash has changed, and its value."""
+    noted = state.get(connection, _validator_key(file), list[str])
+    return (noted[1], noted[2]) if noted and noted[0] == file.sha256 else None
+
+
+def note_validator(connection: Connection, file: CachedFile, header: tuple[str, str]) -> None:
+    state.put(connection, _validator_key(file), [file.sha256, *header])
 
 
 def total_size(connection: Connection) -> int:
@@ -74,6 +88,8 @@ def forget(connection: Connection, files: list[CachedFile]) -> None:
         state.put(connection, TOTAL, total_size(connection) - sum(file.size for file in files))
     for file in files:
         announce(connection, files_of(file.index_name), file.project)
+        if file.key == ANY_KEY:
+            state.remove(connection, _validator_key(file))
 
 
 def touch(connection: Connection, files: Iterable[tuple[str, str, str]], at: float) -> None:

@@ -9,7 +9,9 @@ from sqlalchemy import Connection, select
 
 from protocol.batches import batches
 from protocol.names import ROOT, Name
+from protocol.packed import digest_of
 from protocol.serials import is_stale
+from store import state
 from store.changes import announce
 from store.schema import cached_files, page_bodies, page_heads, removals, serial_floors
 from store.statements import matching, upsert
@@ -53,12 +55,16 @@ def head(connection: Connection, index: str, project: Name, source: str | None) 
 def load(
     connection: Connection, index: str, project: Name, source: str
 ) -> tuple[Head, bytes] | None:
-    """The head with its packed page."""
+    """The head with its packed page. None if that is damaged, though `head` still finds it."""
     found = head(connection, index, project, source)
     if found is None:
         return None
     body = connection.scalar(_BODY, {"index_name": index, "project": project})
-    return found, isal_zlib.decompress(body)
+    try:
+        packed = isal_zlib.decompress(body)
+    except (isal_zlib.error, TypeError):  # type: ignore[misc]
+        return None
+    return (found, packed) if digest_of(packed) == found.digest else None
 
 
 def floor(connection: Connection, source: str, project: Name) -> int | None:
@@ -82,6 +88,21 @@ def drop_floor(connection: Connection, source: str, project: Name | None) -> Non
     if project is not None:
         statement = statement.where(serial_floors.c.project == project)
     connection.execute(statement)
+
+
+def _serials_key(mirror: str, project: Name) -> str:
+    return f"serials on {'lists' if project == ROOT else 'pages'} of {mirror}"
+
+
+def sends_serials(connection: Connection, mirrors: list[str], project: Name) -> dict[str, bool]:
+    """For each mirror that has given a page, whether it has ever given a serial."""
+    known = {url: state.get(connection, _serials_key(url, project), bool) for url in mirrors}
+    return {url: sends for url, sends in known.items() if sends is not None}
+
+
+def note_serials(connection: Connection, mirror: str, project: Name, has_serial: bool) -> None:
+    if not sends_serials(connection, [mirror], project).get(mirror):
+        state.put(connection, _serials_key(mirror, project), has_serial)
 
 
 def save(connection: Connection, new: Head, compressed: bytes) -> bool:

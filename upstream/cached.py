@@ -20,15 +20,15 @@ from protocol.model import (
     Reach,
 )
 from protocol.names import ROOT, Name
-from protocol.packed import unpack, unpack_list
+from protocol.packed import has_files, unpack, unpack_list
 from protocol.times import iso
 from store import cached_files, pages
 from store.cached_files import CachedFile, is_held
 from store.changes import announce, files_of
 from store.database import Database
 from upstream.mirrors import Mirrors
-from upstream.page_cache import PageCache
-from upstream.refresher import Version
+from upstream.page_cache import DamagedPage, PageCache
+from upstream.stored_pages import Version
 
 NOT_HELD = "not held here, and the gateway is offline"
 
@@ -56,7 +56,13 @@ class CachedIndex:
     async def look_up(self, query: Query) -> Lookup:
         if query.reach < self._reach:
             return Lookup()
-        lease, version = await self._cache.get(query.project, query.stored_only)
+        try:
+            lease, version = await self._cache.get(query.project, query.stored_only)
+        except DamagedPage:
+            if not query.stored_only:
+                raise
+            # Nothing of it is stored, but the name is still this layer's.
+            return Lookup((Stamp(0),), Page(query.project, []), (self.name,), asked=(self.name,))
         if version is None:
             if self.offline and self._reach is Reach.PRIVATE and not query.stored_only:
                 raise Offline(f"{self.name} may own {query.project}, but is offline")
@@ -65,6 +71,8 @@ class CachedIndex:
         lacks_file = len(page.files) < len(query.filenames) and not query.stored_only
         if lacks_file and await self._cache.recheck(query.project):
             return await self.look_up(replace(query, stored_only=True))
+        if not (has_files(version.packed) or version.head.gone or page.status == QUARANTINED):
+            return Lookup(lease, asked=(self.name,))
         held: dict[str, CachedFile] = {}
         if self.offline or any("sha256" not in file.hashes for file in page.files):
             lease += (self._db.watch(files_of(self.name), query.project),)
@@ -97,7 +105,10 @@ class CachedIndex:
             if self.offline and not file.filename.endswith(".whl"):
                 file = replace(file, metadata=None)  # Only a wheel's can be made from the file.
             reason = file.removed_at and f"removed upstream on {iso(file.removed_at)[:10]}"
-            if self.offline and not is_held(file, held.get(file.filename)):
+            if file.quarantined:
+                rule = f"the upstream of {self.name} quarantined {page.name}, then removed this"
+                excluded.append(Exclusion(file, rule))
+            elif self.offline and not is_held(file, held.get(file.filename)):
                 excluded.append(Exclusion(file, NOT_HELD))
             elif not reason:
                 files.append(file)
@@ -125,7 +136,7 @@ class CachedIndex:
     async def refresh(self, project: Name, reset_serial: bool = False) -> None:
         if reset_serial:
             await self._db.write(pages.drop_floor, self.source, project)
-        await self._cache.force(project)
+        await self._cache.force(project, reset_serial)
         await self._db.write_cache(announce, self.name, project)
 
     async def close(self) -> None:

@@ -1,11 +1,12 @@
 """Every outbound call: credentials, proxies, trust, redirects and the address guard."""
 
 import ssl
-import urllib.request
+import string
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from aiohttp import ClientResponse, ClientSession
@@ -17,7 +18,7 @@ from config.errors import ConfigError
 from config.settings import IndexSettings
 from config.units import Size
 from upstream.bodies import read_body
-from upstream.credentials import Credentials, basic_from, origin
+from upstream.credentials import Credentials, basic_from, origin, origins_of
 from upstream.guard import (
     PublicResolver,
     Refused,
@@ -26,9 +27,15 @@ from upstream.guard import (
     literal_address,
     require_public,
 )
-from upstream.retrying import Transient, retry, status_error
+from upstream.proxies import Proxies
+from upstream.retrying import Silent, Transient, retry, status_error
 
 MAX_REDIRECTS = 10
+WHOLE = (200, 203)
+"""The statuses of a whole body. A proxy that has touched it may say 203."""
+FIRST_BYTE_TIMEOUTS = 3
+"""A proxy sends nothing while it fetches, so an answer may take this many timeouts to begin."""
+MAX_HEADER = 64 * 1024
 USER_AGENT = f"wheelgate/{VERSION} (PyPI gateway)"
 _REDIRECTS = (301, 302, 303, 307, 308)
 _UNQUOTED = {code: f"%{code:02X}" for code in (*range(33), *b'"<>\\^`{|}', 127)}
@@ -37,7 +44,9 @@ _UNQUOTED = {code: f"%{code:02X}" for code in (*range(33), *b'"<>\\^`{|}', 127)}
 def exact_url(text: str) -> URL:
     """The URL as it was written: quoting it again would break a signature."""
     if not text.isascii():
-        return URL(text)
+        if not (host := urlsplit(text).netloc).isascii():
+            text = text.replace(host, URL(f"//{host}").raw_authority, 1)
+        text = quote(text, safe=string.punctuation, errors="surrogateescape")
     return URL(text.translate(_UNQUOTED), encoded=True)
 
 
@@ -87,8 +96,8 @@ class Client:
         self._settings = settings
         self._ca_files = [file for file in (ca_file, settings.ca_file) if file]
         self._resolver = resolver or aiohttp.ThreadedResolver()
-        self._origins = {origin(URL(url)) for url in settings.urls}
-        self._proxies = urllib.request.getproxies_environment()
+        self._origins = {each for url in settings.urls for each in origins_of(URL(url))}
+        self._proxies = Proxies()
         self._sessions: dict[bool, ClientSession] = {}
         self._is_internal: bool | None = None
         if self._ca_files or settings.client_cert:
@@ -105,15 +114,19 @@ class Client:
         *,
         data: bytes | None = None,
         follow: Callable[[URL], bool] = lambda _: True,
+        patient: bool = True,
     ) -> AsyncIterator[ClientResponse]:
-        """GET, or POST `data`. A redirect that `follow` declines is itself the answer."""
+        """GET, or POST `data`. A redirect that `follow` declines is itself the answer.
+
+        A caller with somewhere else to ask is not `patient` with a slow first byte.
+        """
         if self.offline:
             raise Refused("the gateway is offline")
         with network_errors(None):
             target = exact_url(url)
         for _ in range(MAX_REDIRECTS + 1):
             with network_errors(target.raw_host):
-                async with await self._send(target, headers, data) as response:
+                async with await self._send(target, headers, data, patient) as response:
                     location = response.status in _REDIRECTS and response.headers.get("Location")
                     if not location or not follow(target := target.join(exact_url(location))):
                         yield response
@@ -125,52 +138,60 @@ class Client:
 
         async def once() -> bytes | None:
             async with self.request(url, headers) as response:
-                if response.status not in (200, 404):
+                if response.status not in (*WHOLE, 404):
                     raise status_error(response)
-                return await read_body(response, limit) if response.status == 200 else None
+                return await read_body(response, limit) if response.status in WHOLE else None
 
         return await retry(once)
 
     async def _send(
-        self, url: URL, headers: Mapping[str, str], data: bytes | None
+        self, url: URL, headers: Mapping[str, str], data: bytes | None, patient: bool
     ) -> ClientResponse:
         if url.scheme not in ("http", "https") or not url.raw_host:
             raise Refused("the upstream pointed at a URL that is not http or https")
         sent = dict(headers)
         proxy_headers: dict[str, str] = {}
-        if authorization := self.credentials.header_for(url) or basic_from(url):
+        guarded = await self._is_guarded(url)
+        authorization = self.credentials.header_for(url) or basic_from(url)
+        # A public upstream that anyone may read through us must not borrow our logins.
+        if not (authorization or self.is_own(url)) and (self.credentials.exist or not guarded):
+            authorization = self.credentials.header_for_other_host(url)
+        if authorization:
             sent["Authorization"] = authorization
-        proxy = self._proxy_for(url)
+        proxy = self._proxies.for_url(url)
         if proxy and (authorization := basic_from(proxy)):
             tunnelled = url.scheme == "https"
             (proxy_headers if tunnelled else sent)["Proxy-Authorization"] = authorization
-        guarded = await self._is_guarded(url)
         if guarded and (proxy or literal_address(url.raw_host)):
             # Neither of these passes through the session's resolver.
             require_public(url.raw_host, await addresses_of(self._resolver, url.raw_host))
         secure = url.scheme == "https" or (proxy and proxy.scheme == "https")
-        return await self._session(guarded and not proxy).request(
-            "GET" if data is None else "POST",
-            url.with_user(None),
-            headers=sent,
-            data=data,
-            allow_redirects=False,
-            proxy=proxy and proxy.with_user(None),
-            proxy_headers=proxy_headers or None,
-            ssl=(self._own_tls if self.is_own(url) else self._tls) if secure else True,
-        )
-
-    def _proxy_for(self, url: URL) -> URL | None:
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        if not proxy or urllib.request.proxy_bypass(f"{url.raw_host}:{url.port}"):
-            return None
-        return URL(proxy if "://" in proxy else f"http://{proxy}")
+        timeout = self._settings.timeout
+        first_byte = timeout * (FIRST_BYTE_TIMEOUTS if patient else 1)
+        try:
+            response = await self._session(guarded and not proxy).request(
+                "GET" if data is None else "POST",
+                url.with_user(None),
+                headers=sent,
+                data=data,
+                allow_redirects=False,
+                proxy=proxy and proxy.with_user(None),
+                proxy_headers=proxy_headers or None,
+                ssl=(self._own_tls if self.is_own(url) else self._tls) if secure else True,
+                timeout=aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=first_byte),
+            )
+        except aiohttp.SocketTimeoutError as error:
+            raise Silent(f"{url.raw_host} did not answer in time") from error
+        if response.connection and response.connection.protocol:
+            response.connection.protocol.read_timeout = timeout
+        return response
 
     async def _is_guarded(self, url: URL) -> bool:
         if self.is_own(url) or url.raw_host in self._settings.trusted_hosts:
             return False
         if self._is_internal is None:
-            found = [await addresses_of(self._resolver, host) for _, host, _ in self._origins]
+            hosts = {host for _, host, _ in self._origins}
+            found = [await addresses_of(self._resolver, host) for host in hosts]
             if not all(found):
                 return True
             self._is_internal = not any(is_public(one) for each in found for one in each)
@@ -179,16 +200,15 @@ class Client:
     def _session(self, guarded: bool) -> ClientSession:
         if guarded not in self._sessions:
             resolver = PublicResolver(self._resolver) if guarded else self._resolver
-            timeout = self._settings.timeout
             self._sessions[guarded] = ClientSession(
                 # Pages must not queue behind long downloads, so those are limited by their caller.
                 connector=aiohttp.TCPConnector(resolver=resolver, limit=0, keepalive_timeout=60),
-                timeout=aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=timeout),
                 headers={"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"},
                 # Some servers label an sdist as gzip-encoded; inflating it would break its hash.
                 auto_decompress=False,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 read_bufsize=256 * 1024,
+                max_field_size=MAX_HEADER,
             )
         return self._sessions[guarded]
 

@@ -9,14 +9,15 @@ from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from config.errors import WheelgateError
 from protocol.archives import MAX_METADATA, read_metadata
 from protocol.core_metadata import parse_fields, summary_of
-from protocol.errors import DiskFull, Invalid, NotFound, StorageError, UpstreamError
+from protocol.errors import DiskFull, Invalid, NotFound, StorageError, TooLarge, UpstreamError
 from protocol.flights import Flights
-from protocol.model import METADATA, Content, File, Streamed, best_hash
+from protocol.model import ANY_KEY, METADATA, Content, File, Streamed, best_hash
 from protocol.names import Name
 from protocol.tally import Tally
 from store import cached_files, eviction, pages, references
@@ -25,15 +26,25 @@ from store.content import as_path, chunks_of, read_whole
 from store.scratch import Partial, disk_errors
 from store.store import Store
 from upstream.client import Client
-from upstream.download import Download, Missing
+from upstream.download import Download
 from upstream.fill import Fill
+from upstream.hashless import HashlessFiles
+from upstream.page_cache import PageCache
 
 log = logging.getLogger(__name__)
 MAX_FILLS = 256
 
 
+class WrongSize(UpstreamError, FileNotFoundError):
+    """No file of the size that was promised exists. Like one that has gone, look it up again."""
+
+
 class CachedFiles:
-    def __init__(self, name: str, store: Store, client: Client, cap: int, tally: Tally) -> None:
+    def __init__(
+        self, name: str, store: Store, client: Client, cache: PageCache, cap: int, tally: Tally
+    ) -> None:
+        self.hashless = HashlessFiles(name, store, client, cache, self._keep_download)
+        self._pages = cache
         self._name = name
         self._store = store
         self._client = client
@@ -48,6 +59,7 @@ class CachedFiles:
 
     async def open(self, project: Name, file: File) -> Content:
         if stored := await self.stored(project, file):
+            await self._correct_size(project, file, stored.size)
             return stored
         if file.size is None:
             found = await self._begin(project, file)
@@ -92,15 +104,31 @@ class CachedFiles:
         self, project: Name, file: File, start: int, stop: int | None
     ) -> AsyncGenerator[bytes, None]:
         found = await self._begin(project, file)
+
+        async def check_size() -> None:
+            """A reader who names a stop has been told the page's size, and may have sent it on."""
+            if stop is not None and found.size != file.size:
+                await self._running.wait_for(self._key(project, file))
+                raise WrongSize(f"{file.filename} does not have the size that its page gave")
+
         if isinstance(found, Fill):
             await found.begun()
+            await check_size()
             yield b""
         source = (
             found.read(start, stop) if isinstance(found, Fill) else chunks_of(found, start, stop)
         )
         async with aclosing(source) as chunks:
             async for chunk in chunks:
+                await check_size()
                 yield chunk
+        await check_size()
+
+    async def _correct_size(self, project: Name, file: File, size: int | None) -> None:
+        """`size` is that of bytes which have the right hash."""
+        if file.key != ANY_KEY and None not in (size, file.size) and size != file.size:
+            log.warning("%s has %s bytes, though its page says %s", file.filename, size, file.size)
+            await self._pages.amend(project, file, lambda f: replace(f, size=size, corrected=True))
 
     async def _begin(self, project: Name, file: File) -> Fill | Content:
         key = self._key(project, file)
@@ -110,10 +138,13 @@ class CachedFiles:
 
     async def _start(self, project: Name, file: File) -> Fill | Content:
         key = self._key(project, file)
-        download = Download(self._client, file.filename, file.url, file.hashes, file.size)
+        new_link = partial(self._pages.new_link, project, file)
+        download = Download(
+            self._client, file.filename, file.url, file.hashes, file.size, new_link=new_link
+        )
         scratch_file = None
         if await self._make_room(file.size or 0):
-            with suppress(DiskFull):
+            with suppress(StorageError):
                 scratch_file = self._store.scratch.shared(key)
         fill = Fill(download, scratch_file)
         # Checked after the partial file is open, so a fill that has just ended is not repeated.
@@ -135,31 +166,43 @@ class CachedFiles:
             stored = await self.stored(project, file)
             return stored is not None and stored.size == size
 
-        async def keep(written: Partial, download: Download) -> None:
-            self._tally["upstream_bytes", self._name] += download.digests.size
-            row = self._row(project, file, "", download.digests["sha256"], download.digests.size)
-            await self._keep(written.path, row, None)
-
         try:
             async with self._slots:
-                await fill.run(is_stored, keep)
+                await fill.run(is_stored, partial(self._keep_download, project, file))
         except WheelgateError as error:
             log.warning("Could not fetch and keep %s for %s: %s", file.filename, self._name, error)
             raise
         finally:
             del self._fills[self._key(project, file)]
 
+    async def _keep_download(
+        self, project: Name, file: File, written: Partial, download: Download
+    ) -> None:
+        size = download.digests.size
+        self._tally["upstream_bytes", self._name] += size
+        await self._correct_size(project, file, size)
+        row = self._row(project, file, "", download.digests["sha256"], size)
+        await self._keep(written.path, row, None, download.validator)
+
     def _row(self, project: Name, file: File, suffix: str, sha256: str, size: int) -> CachedFile:
         filename = file.filename + suffix
         return CachedFile(self._name, project, filename, file.key, sha256, size, time.time())
 
-    async def _keep(self, source: Path, row: CachedFile, summary: str | None) -> None:
+    async def _keep(
+        self,
+        source: Path,
+        row: CachedFile,
+        summary: str | None,
+        validator: tuple[str, str] | None = None,
+    ) -> None:
         blobs = self._store.blobs
 
         def record(connection: Connection) -> int:
             references.ensure(blobs, source, row.sha256)
             if (old := cached_files.save(connection, row)) and old.sha256 != row.sha256:
                 references.release(connection, blobs, [old.sha256])
+            if validator and row.key == ANY_KEY:
+                cached_files.note_validator(connection, row, validator)
             if summary:
                 pages.note_summary(connection, self._name, row.project, summary)
             return eviction.enforce_cap(connection, blobs, self._cap)
@@ -173,31 +216,55 @@ class CachedFiles:
             return self._unsaved[key]
         if stored := await self.stored(project, file, METADATA):
             with suppress(StorageError):
-                return await read_whole(stored, MAX_METADATA, file.filename + METADATA)
-        body = None
-        if file.filename.endswith(".whl") and await self.stored(project, file):
-            with suppress(UpstreamError):  # A held wheel needs no upstream, which may be down.
-                body = await self._extract_metadata(project, file)
-        if body is None:
-            self._tally["cache_misses", "metadata"] += 1
-            body = await self._download_metadata(file) or await self._extract_metadata(
-                project, file
-            )
+                body = await read_whole(stored, MAX_METADATA, file.filename + METADATA)
+                if _is_promised(file, body):
+                    return body
+        body = await self._find_metadata(project, file)
         self._unsaved[key] = body
         self._running.start(key, partial(self._keep_metadata, project, file, body))
         return body
 
-    async def _download_metadata(self, file: File) -> bytes | None:
+    async def _find_metadata(self, project: Name, file: File) -> bytes:
+        inside = None
+        if file.filename.endswith(".whl") and await self.stored(project, file):
+            with suppress(UpstreamError):  # A held wheel needs no upstream, which may be down.
+                inside = await self._extract_metadata(project, file)
+        if inside and _is_promised(file, inside):
+            return inside
+        self._tally["cache_misses", "metadata"] += 1
+        if body := await self._download_metadata(project, file):
+            return body
+        body = inside or await self._extract_metadata(project, file)
+        if not _is_promised(file, body):
+            message = f"The metadata in {file.filename} is not what its page promises"
+            if file.key == ANY_KEY or not body:
+                raise UpstreamError(message)
+            log.warning("%s; the file has the right hash, so the page is corrected", message)
+            hashes = {"sha256": hashlib.sha256(body).hexdigest()}
+            await self._pages.amend(
+                project, file, lambda each: replace(each, metadata=hashes, corrected=True)
+            )
+        return body
+
+    async def _download_metadata(self, project: Name, file: File) -> bytes | None:
+        """None if the upstream has no sound copy."""
         if file.metadata is None or self._client.offline:
             return None
-        path, mark, query = file.url.partition("?")
-        url, filename = path + METADATA + mark + query, file.filename + METADATA
-        download = Download(self._client, filename, url, file.metadata, None)
+
+        async def new_link() -> str | None:
+            url = await self._pages.new_link(project, file) if "?" in file.url else None
+            return url and _metadata_url(url)
+
+        url, filename = _metadata_url(file.url), file.filename + METADATA
+        download = Download(self._client, filename, url, file.metadata, None, new_link=new_link)
         try:
             content = Streamed(None, lambda *_: download.chunks())
-            return await read_whole(content, MAX_METADATA, filename)
-        except Missing:
+            body = await read_whole(content, MAX_METADATA, filename)
+        except (UpstreamError, TooLarge) as error:
+            log.info("Taking the metadata from %s itself: %s", file.filename, error)
             return None
+        is_sound = best_hash(file.metadata) or {"name", "version"} <= parse_fields(body).keys()
+        return body if is_sound else None
 
     async def _extract_metadata(self, project: Name, file: File) -> bytes:
         if not file.filename.endswith(".whl") and file.metadata is None:
@@ -212,9 +279,6 @@ class CachedFiles:
                 body = await asyncio.to_thread(extract, path)
             except Invalid as error:
                 raise UpstreamError(str(error)) from error
-        promised = file.metadata or {}
-        if (name := best_hash(promised)) and hashlib.new(name, body).hexdigest() != promised[name]:
-            raise UpstreamError(f"The metadata in {file.filename} is not what its page promises")
         return body
 
     async def _keep_metadata(self, project: Name, file: File, body: bytes) -> None:
@@ -227,3 +291,14 @@ class CachedFiles:
                     await self._keep(written.path, row, summary_of(parse_fields(body)))
         finally:
             del self._unsaved[self._key(project, file) + METADATA]
+
+
+def _metadata_url(url: str) -> str:
+    path, mark, query = url.partition("?")
+    return path + METADATA + mark + query
+
+
+def _is_promised(file: File, metadata: bytes) -> bool:
+    promised = file.metadata or {}
+    name = best_hash(promised)
+    return name is None or hashlib.new(name, metadata).hexdigest() == promised[name]

@@ -1,8 +1,10 @@
 """When a stored page is served as it is, when it is checked, and how long a client waits."""
 
 import asyncio
+import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -10,17 +12,22 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from config.settings import IndexSettings
+from protocol.cpu import BYTES_PER_FILE, compute
+from protocol.errors import StorageError, Unavailable
 from protocol.flights import Flights
 from protocol.freshness import Lease, Stamp
-from protocol.names import Name
+from protocol.model import QUARANTINED, File
+from protocol.names import ROOT, Name
+from protocol.packed import unpack
 from protocol.tally import Tally
-from store import pages
 from store.database import Database
 from store.pages import Head
 from upstream.marks import Marks
 from upstream.mirrors import Mirrors, Verdict
-from upstream.refresher import Refresher, Version, stale_error
+from upstream.refresher import Outcome, Refresher, stale_error
+from upstream.stored_pages import Version
 
+log = logging.getLogger(__name__)
 NOT_FOUND_FOR = 30.0
 WAIT_FOR_REFRESH = 1.0
 RETRY_AFTER_SETBACK = 5.0
@@ -46,6 +53,10 @@ class Bodies(LRUCache[str, bytes]):
         super().__init__(limit, weight)
 
 
+class DamagedPage(Unavailable):
+    """A stored page cannot be used, and cannot be fetched again just now."""
+
+
 class Found(NamedTuple):
     lease: Lease
     version: Version | None
@@ -61,6 +72,17 @@ class _Tracked:
         self.change = change
         self.clock = Stamp()
         self.retry_at = 0.0
+
+    @property
+    def is_void(self) -> bool:
+        return self.change.is_void or self.clock.is_void
+
+    def learn(self, head: Head) -> bool:
+        """Whether it is the same page. No change is announced for one that could not be stored."""
+        if (head.digest, head.gone) != (self.head.digest, self.head.gone):
+            self.clock.renew = None
+            self.clock.void()
+        return not self.clock.is_void
 
 
 class PageCache:
@@ -86,7 +108,10 @@ class PageCache:
         self._tally = tally
         self._refresher = Refresher(name, settings, db, mirrors, tally)
         self._tracked: LRUCache[Name, _Tracked] = LRUCache(TRACKED_PAGES)
-        self._refreshes: Flights[Version | Head | Verdict] = Flights()
+        self._stored = self._refresher.stored
+        self._refreshes: Flights[Outcome] = Flights()
+        self.check_files: Callable[[Name], Awaitable[None]] | None = None
+        """Called whenever the upstream has been asked about a stored page."""
 
     async def get(self, project: Name, stored_only: bool = False) -> Found:
         change, tracked = await self._track(project)
@@ -98,7 +123,7 @@ class PageCache:
                 change, tracked = await self._track(project)
         if tracked is None:
             return Found((change,), None)
-        return Found((change, tracked.clock), await self._version(tracked.head))
+        return await self._found(tracked)
 
     async def recheck(self, project: Name) -> bool:
         """For a file that a fresh page lacks: a lock file made elsewhere may be newer than it."""
@@ -109,13 +134,41 @@ class PageCache:
         if now < tracked.retry_at:
             return False
         await self._refreshes.share(project, partial(self._refresh, project, now))
-        return tracked.change.is_void
+        return tracked.is_void
 
-    async def force(self, project: Name) -> None:
+    async def force(self, project: Name, reset_serial: bool = False) -> None:
         """Ask the upstream now, whatever is remembered."""
         await self._marks.clear(self._miss_key(project))
+        if reset_serial:
+            self._stored.drop_unsaved(project)
         if await self._refresh(project, math.inf) is Verdict.STALE:
             raise stale_error(self._name, project)
+        if (head := await self._stored.head(project)) and not await self._stored.load(project):
+            await self._repair(head)
+        if self._stored.is_unsaved(project):
+            raise StorageError(f"The page of {project or self._name} was fetched but not stored")
+        if self.check_files and project != ROOT:
+            await self.check_files(project)
+
+    async def listed(self, project: Name, *filenames: str) -> list[File]:
+        """Those of these files that the upstream offers, by the stored page."""
+        _, version = await self.get(project, stored_only=True)
+        if version is None:
+            return []
+        weight = len(version.packed) / BYTES_PER_FILE * len(filenames) / 100
+        page = await compute(weight, partial(unpack, version.packed, *filenames))
+        return [] if page.status == QUARANTINED else [f for f in page.files if not f.removed_at]
+
+    async def new_link(self, project: Name, file: File) -> str | None:
+        """Read the page again, for a link that may have expired."""
+        await self._read_again(project)
+        listed = await self.listed(project, file.filename)
+        return next((each.url for each in listed if each.is_same(file)), None)
+
+    async def amend(self, project: Name, file: File, change: Callable[[File], File]) -> None:
+        outcome = await self._refresher.amend(project, file, change)
+        if isinstance(outcome, Version):
+            self._learn(self._keep(outcome).head, None)
 
     async def close(self) -> None:
         await self._refreshes.finish(0)
@@ -125,14 +178,14 @@ class PageCache:
 
     async def _track(self, project: Name) -> tuple[Stamp, _Tracked | None]:
         tracked = self._tracked.get(project)
-        if tracked and not tracked.change.is_void:
+        if tracked and not tracked.is_void:
             return tracked.change, tracked
         change = self._db.watch(self._name, project)
-        head = await self._db.read(pages.head, self._name, project, self._source)
+        head = await self._stored.head(project)
         if head is None:
             return change, None
         tracked = self._tracked.get(project)
-        if tracked is None or tracked.change is not change:
+        if tracked is None or tracked.change is not change or tracked.is_void:
             tracked = self._tracked[project] = _Tracked(head, change)
             tracked.clock.renew = partial(self._revalidate, tracked)
             self._wind(tracked, head)
@@ -160,22 +213,45 @@ class PageCache:
             missing_until = time.time() + min(NOT_FOUND_FOR, self._ttl)
         return Found((change, Stamp(missing_until)), None)
 
-    async def _get_new(self, project: Name, outcome: Version | Head | Verdict) -> Found:
+    async def _get_new(self, project: Name, outcome: Outcome) -> Found:
         change, tracked = await self._track(project)
         if isinstance(outcome, Version):
-            if tracked is None:  # The disk is full.
+            if tracked is None:  # It could be neither stored nor kept in memory.
                 return Found((change, Stamp(time.time() + self._ttl)), outcome)
             if tracked.head.digest == outcome.head.digest:
                 return Found((change, tracked.clock), outcome)
         if tracked is None:
             raise stale_error(self._name, project)
-        return Found((change, tracked.clock), await self._version(tracked.head))
+        return await self._found(tracked)
 
-    async def _version(self, head: Head) -> Version | None:
+    async def _found(self, tracked: _Tracked) -> Found:
+        head, lease = tracked.head, (tracked.change, tracked.clock)
         if (packed := self._bodies.get(head.digest)) is not None:
-            return Version(head, packed)
-        loaded = await self._db.read(pages.load, self._name, head.project, self._source)
-        return loaded and self._keep(Version(*loaded))
+            version: Version | None = Version(head, packed)
+        elif version := await self._stored.load(head.project):
+            self._keep(version)
+        elif await self._stored.head(head.project) is None:
+            return Found(lease, None)
+        if version is None or self._stored.is_outdated(version.head):
+            return Found((Stamp(0),), await self._repair(head))
+        return Found(lease, version)
+
+    async def _repair(self, head: Head) -> Version:
+        what = f"The stored page of {head.project or 'all projects'} in {self._name} cannot be used"
+        if self._offline:
+            raise DamagedPage(f"{what}; import a bundle that was exported without --since")
+        log.warning("%s; fetching it again", what)
+        try:
+            outcome = await self._read_again(head.project)
+        except Unavailable as error:
+            raise DamagedPage(f"{what}. {error}", error.retry_after) from error
+        if not isinstance(outcome, Version):
+            raise DamagedPage(f"{what}, and its upstream has no current one")
+        return outcome
+
+    async def _read_again(self, project: Name) -> Outcome:
+        work = partial(self._refresh, project, math.inf, whole=True)
+        return await self._refreshes.share((project, "whole"), work)
 
     def _keep(self, version: Version) -> Version:
         with suppress(ValueError):  # Larger than the whole cache.
@@ -189,7 +265,7 @@ class PageCache:
         expires = tracked.head.checked_at + lifetime
         refresh = None
         if now >= tracked.retry_at:
-            work = partial(self._refresh, project, now - self._early(lifetime), tracked)
+            work = partial(self._refresh_with_files, tracked, now - self._early(lifetime))
             refresh = self._refreshes.start(project, work)
         if now < expires:
             tracked.clock.expires = expires
@@ -198,21 +274,41 @@ class PageCache:
             done, _ = await asyncio.wait([refresh], timeout=WAIT_FOR_REFRESH)
             if not done:
                 await self._mirrors.mark_down(tracked.head.mirror or self._source)
-        if tracked.head.checked_at + lifetime <= now and not tracked.change.is_void:
+        if tracked.head.checked_at + lifetime <= now and not tracked.is_void:
             self._tally["stale_pages", self._name] += 1
 
+    async def _refresh_with_files(self, tracked: _Tracked, unless_since: float) -> Outcome:
+        project, started = tracked.head.project, time.time()
+        outcome = await self._refresh(project, unless_since, tracked)
+        head = outcome.head if isinstance(outcome, Version) else outcome
+        if self.check_files and project and isinstance(head, Head) and head.checked_at >= started:
+            try:
+                await self.check_files(project)
+            except Unavailable as error:
+                log.warning("Could not check the files of %s in %s: %s", project, self._name, error)
+        return outcome
+
+    def _learn(self, head: Head, tracked: _Tracked | None) -> None:
+        for each in (tracked, self._tracked.get(head.project)):
+            if each and each.learn(head):
+                self._wind(each, head)
+
     async def _refresh(
-        self, project: Name, unless_since: float, tracked: _Tracked | None = None
-    ) -> Version | Head | Verdict:
+        self,
+        project: Name,
+        unless_since: float,
+        tracked: _Tracked | None = None,
+        whole: bool = False,
+    ) -> Outcome:
         tracked = tracked or self._tracked.get(project)
-        outcome: Version | Head | Verdict = Verdict.STALE
+        outcome: Outcome = Verdict.STALE
         try:
-            outcome = await self._refresher.refresh(project, unless_since)
+            outcome = await self._refresher.refresh(project, unless_since, whole)
             if not isinstance(outcome, Verdict):
                 await self._db.sync()
         finally:
-            if tracked and isinstance(outcome, Head) and outcome.digest == tracked.head.digest:
-                self._wind(tracked, outcome)
+            if not isinstance(outcome, Verdict):
+                self._learn(outcome.head if isinstance(outcome, Version) else outcome, tracked)
             elif tracked:
                 tracked.retry_at = time.time() + min(self._ttl, RETRY_AFTER_SETBACK)
         if isinstance(outcome, Version):

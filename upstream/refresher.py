@@ -1,42 +1,33 @@
 """Bringing one stored page up to date with its upstream."""
 
-import hashlib
+import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from config.settings import IndexSettings
-from protocol.cpu import BYTES_PER_FILE, compute
-from protocol.errors import DiskFull, UpstreamError
-from protocol.model import Page
+from protocol.cpu import BYTES_PER_FILE, compute, decode
+from protocol.errors import UpstreamError
+from protocol.model import QUARANTINED, File, Page
 from protocol.names import ROOT, Name
+from protocol.packed import digest_of as digest_of
 from protocol.packed import pack, pack_list, unpack
-from protocol.simple_parse import parse_project_list
+from protocol.simple_parse import parse_flat_page, parse_project_list
 from protocol.tally import Tally
 from store import pages
 from store.database import Database
 from store.pages import Head
-from upstream.history import Succession, succeed
+from upstream.history import Succession, only_additions, succeed
 from upstream.mirrors import Fetched, Mirrors, Validators, Verdict, read_page
+from upstream.stored_pages import StoredPages, Version
 
 log = logging.getLogger(__name__)
-
-
-class Version(NamedTuple):
-    """A page in each of its forms, so that a new one is not decoded again to be served."""
-
-    head: Head
-    packed: bytes
-    page: Page | None = None
-
-
-def digest_of(packed: bytes) -> str:
-    return hashlib.sha256(packed).hexdigest()[:32]
+Outcome = Version | Head | Verdict
+"""A new version, the old head confirmed, or why there is neither."""
 
 
 def _parse_list(body: bytes) -> tuple[bytes, int | None]:
@@ -56,113 +47,179 @@ class Refresher:
     def __init__(
         self, name: str, settings: IndexSettings, db: Database, mirrors: Mirrors, tally: Tally
     ) -> None:
+        self.stored = StoredPages(name, mirrors.source, db)
         self._name = name
         self._grace = settings.not_found_grace
+        self._is_flat = settings.flat
+        self._flat_page: tuple[bytes, str, dict[Name, list[File]]] | None = None
         self._db = db
         self._mirrors = mirrors
         self._source = mirrors.source
         self._tally = tally
+        self._amending = asyncio.Lock()
 
-    async def refresh(self, project: Name, unless_since: float) -> Version | Head | Verdict:
-        """A new version, the old head confirmed, or why there is neither.
+    async def refresh(self, project: Name, unless_since: float, whole: bool = False) -> Outcome:
+        """No call is made if another process has checked the page since `unless_since`.
 
-        No call is made if another process has checked the page since `unless_since`.
+        With `whole`, the page is fetched and stored even if it seems unchanged.
         """
-        head, floor = await self._db.read(self._read, project)
+        head, floor = await self.stored.head_and_floor(project)
         if head and head.checked_at > unless_since:
             return head
+        rewrite = whole or self.stored.is_unsaved(project)
         known = head and Validators(head.mirror, head.etag, head.last_modified)
-        outcome = await self._mirrors.fetch(project, partial(self._parse, project), floor, known)
+        outcome = await self._mirrors.fetch(
+            project,
+            partial(self._parse, project),
+            floor,
+            Validators() if known and rewrite else known,
+            without_serials=await self._without_serials(project),
+            past_caches=whole,
+        )
         if isinstance(outcome, Fetched):
-            return await self._accept(project, outcome, head)
+            if not await self._is_no_project(outcome.value, head):
+                return await self._accept(project, outcome, head, floor, rewrite)
+            outcome = Verdict.MISSING
         if head is None or outcome is Verdict.STALE:
             return outcome
         now = time.time()
         if outcome is Verdict.UNCHANGED:
-            return await self._confirm(head._replace(checked_at=now, missing_since=None))
+            return await self.stored.confirm(head._replace(checked_at=now, missing_since=None))
         # A 404 has no serial to show that it is current, so one alone is not believed.
-        if head.missing_since and now - head.missing_since >= self._grace and not head.gone:
+        is_believed = head.missing_since and now - head.missing_since >= self._grace
+        if is_believed and (rewrite or not head.gone):
             return await self._bury(head)
-        return await self._confirm(
+        return await self.stored.confirm(
             head._replace(checked_at=now, missing_since=head.missing_since or now)
         )
 
-    def _read(self, connection: Connection, project: Name) -> tuple[Head | None, int | None]:
-        head = pages.head(connection, self._name, project, self._source)
-        return head, pages.floor(connection, self._source, project)
+    async def amend(self, project: Name, file: File, change: Callable[[File], File]) -> Outcome:
+        """Change what the stored page says of one file."""
+
+        def amended(packed: bytes) -> Succession:
+            page = unpack(packed)
+            files = [change(each) if each.is_same(file) else each for each in page.files]
+            return Succession(replace(page, files=files), [], [])
+
+        async with self._amending:
+            if (old := await self.stored.load(project)) is None:
+                return Verdict.MISSING
+            weight = len(old.packed) / BYTES_PER_FILE
+            version, compressed, _ = await compute(
+                weight, lambda: _prepare(old.head, amended(old.packed))
+            )
+            is_unsaved = self.stored.is_unsaved(project)
+
+            def write(connection: Connection) -> bool:
+                stored = pages.head(connection, self._name, project, self._source)
+                is_current = is_unsaved or (stored is not None and stored.digest == old.head.digest)
+                return is_current and pages.save(connection, version.head, compressed)
+
+            return version if await self.stored.save(version, write) else Verdict.STALE
+
+    async def _without_serials(self, project: Name) -> list[str]:
+        """The mirrors that have no serials to give. A floor is taken to be the first one's."""
+        urls = self._mirrors.urls
+        if len(urls) == 1:
+            return []
+        sends = await self._db.read(pages.sends_serials, urls, project)
+        return [url for url in urls if not sends.get(url, url == self._source)]
+
+    async def _is_no_project(self, value: Page | bytes, head: Head | None) -> bool:
+        """Nexus answers any name with an empty page. One that has had files stays owned."""
+        if isinstance(value, bytes) or value.files or value.status == QUARANTINED:
+            return False
+        return head is None or await self.stored.load(head.project) is None
 
     async def _parse(self, project: Name, body: bytes, url: str) -> tuple[Page | bytes, int | None]:
+        if self._is_flat:
+            return await self._parse_flat(project, body, url), None
         if project == ROOT:
             return await compute(len(body) / 100, partial(_parse_list, body))
         return await read_page(project, self._name, body, url)
 
-    async def _confirm(self, head: Head) -> Head:
-        await self._db.write_cache(pages.confirm, head)
-        return head
+    async def _parse_flat(self, project: Name, body: bytes, url: str) -> Page | bytes:
+        if self._flat_page is None or self._flat_page[:2] != (body, url):
+            parsed = await decode(len(body), partial(parse_flat_page, body, url, self._name))
+            self._flat_page = body, url, parsed
+        projects = self._flat_page[2]
+        if project == ROOT:
+            return pack_list((name, None) for name in sorted(projects))
+        return Page(project, projects.get(project, []))
 
     async def _accept(
-        self, project: Name, fetched: Fetched[Page | bytes], old: Head | None
-    ) -> Version | Head | Verdict:
-        head = Head(
-            self._name, project, self._source, "", fetched.serial, time.time(), *fetched.validators
-        )
+        self,
+        project: Name,
+        fetched: Fetched[Page | bytes],
+        old: Head | None,
+        floor: int | None,
+        rewrite: bool,
+    ) -> Outcome:
+        serial = floor if fetched.serial is None else fetched.serial
+        head = Head(self._name, project, self._source, "", serial, time.time(), *fetched.validators)
         value = fetched.value
         if isinstance(value, Page):
-            value = replace(value, serial=fetched.serial)
-        return await self._store(head, value, old)
+            value = replace(value, serial=serial)
+        return await self._store(head, value, old, rewrite, fetched.serial is not None)
 
-    async def _bury(self, head: Head) -> Version | Head | Verdict:
+    async def _bury(self, head: Head) -> Outcome:
         buried = Head(*head[:5], time.time(), missing_since=head.missing_since, gone=True)
         nothing = b"" if head.project == ROOT else Page(head.project, [], serial=head.serial)
-        return await self._store(buried, nothing, head)
+        return await self._store(buried, nothing, head, True, True)
 
     async def _store(
-        self, head: Head, value: Page | bytes, old: Head | None
-    ) -> Version | Head | Verdict:
-        before = None
+        self, head: Head, value: Page | bytes, old: Head | None, rewrite: bool, has_serial: bool
+    ) -> Outcome:
+        project, before = head.project, None
         if old and isinstance(value, Page):
-            before = await self._db.read(pages.load, self._name, head.project, self._source)
+            before = await self.stored.load(project)
+            rewrite |= before is None
+        may_be_behind = head.serial is not None and not has_serial and head.mirror != self._source
 
         def prepare() -> tuple[Version, bytes, Succession | None]:
             if isinstance(value, bytes):
-                packed, after = value, None
-            else:
-                after = succeed(before and unpack(before[1]), value, int(head.checked_at))
-                packed = pack(after.page)
-            version = Version(head._replace(digest=digest_of(packed)), packed, after and after.page)
-            return version, pages.compress(packed), after
+                return _prepare(head, value)
+            follow = only_additions if may_be_behind else succeed
+            earlier = unpack(before.packed) if before else None
+            return _prepare(head, follow(earlier, value, int(head.checked_at)))
 
         weight = len(value.files) if isinstance(value, Page) else len(value) / BYTES_PER_FILE
-        weight += len(before[1]) / BYTES_PER_FILE if before else 0
+        weight += len(before.packed) / BYTES_PER_FILE if before else 0
         version, compressed, after = await compute(weight, prepare)
         new = version.head
-        if old and (old.digest, old.serial, old.gone) == (new.digest, new.serial, new.gone):
-            return await self._confirm(new)
-        try:
-            saved = await self._db.write_cache(self._save, new, compressed, after)
-        except DiskFull:
-            return version  # Served from memory, like a download that passes through.
-        if not saved:
-            self._mirrors.note_stale(new.project, new.serial, None)
+        is_same = old and (old.digest, old.serial, old.gone) == (new.digest, new.serial, new.gone)
+        if is_same and not rewrite:
+            return await self.stored.confirm(new)
+        was_unsaved = self.stored.is_unsaved(project)
+
+        def write(connection: Connection) -> bool:
+            if new.gone:
+                stored = pages.head(connection, self._name, project, self._source)
+                if not was_unsaved and (stored is None or stored.missing_since is None):
+                    return False  # Another process has just found it.
+                pages.replace(connection, new, compressed)
+            elif not pages.save(connection, new, compressed):
+                return False
+            if new.mirror and len(self._mirrors.urls) > 1:
+                pages.note_serials(connection, new.mirror, project, has_serial)
+            if after:
+                changed = after.in_full() if was_unsaved else after
+                pages.note_removals(connection, self._name, project, *changed[1:])
+            return True
+
+        if not await self.stored.save(version, write):
+            self._mirrors.note_stale(project, new.serial, None)
             return Verdict.STALE
         if after and after.removed:
             self._tally["upstream_removals", self._name] += len(after.removed)
             log.warning("The upstream of %s removed %s", self._name, ", ".join(after.removed[:20]))
         return version
 
-    def _save(
-        self, connection: Connection, head: Head, compressed: bytes, after: Succession | None
-    ) -> bool:
-        if head.gone:
-            stored = pages.head(connection, self._name, head.project, self._source)
-            if stored is None or stored.missing_since is None:
-                return False  # Another process has just found it.
-            pages.replace(connection, head, compressed)
-        elif not pages.save(connection, head, compressed):
-            return False
-        if after:
-            pages.note_removals(connection, self._name, head.project, after.removed, after.returned)
-        return True
+
+def _prepare(head: Head, value: Succession | bytes) -> tuple[Version, bytes, Succession | None]:
+    packed, after = (value, None) if isinstance(value, bytes) else (pack(value.page), value)
+    version = Version(head._replace(digest=digest_of(packed)), packed, after and after.page)
+    return version, pages.compress(packed), after
 
 
 def stale_error(index: str, project: Name) -> UpstreamError:

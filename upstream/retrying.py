@@ -11,8 +11,6 @@ from tenacity import (
     AsyncRetrying,
     RetryCallState,
     retry_if_exception_type,
-    stop_after_attempt,
-    stop_before_delay,
 )
 
 from protocol.errors import UpstreamError
@@ -20,12 +18,16 @@ from protocol.errors import UpstreamError
 T = TypeVar("T")
 ATTEMPTS = 3
 PATIENCE = 8.0
-"""No attempt starts later than this: pip gives up on us after 15 seconds."""
+"""No attempt starts later than this, except after silence: pip gives up on us after 15 seconds."""
 MAX_RETRY_AFTER = 300.0
 
 
 class Transient(UpstreamError):
     """Worth another try."""
+
+
+class Silent(Transient):
+    """No first byte came. A proxy that is itself fetching may have the answer by the next try."""
 
 
 def status_error(response: ClientResponse) -> UpstreamError:
@@ -66,11 +68,17 @@ async def retry(call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS) -> T
             raise first_failure.pop()
         return await call()
 
+    def must_stop(state: RetryCallState) -> bool:
+        if state.attempt_number >= attempts:
+            return True
+        if state.outcome and isinstance(state.outcome.exception(), Silent):
+            return state.attempt_number > 1
+        return time.monotonic() + state.upcoming_sleep >= started + PATIENCE
+
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(Transient),
         wait=_pause,
-        stop=stop_after_attempt(attempts)
-        | stop_before_delay(started + PATIENCE - time.monotonic()),
+        stop=must_stop,
         reraise=True,
     )
     result: T = await retrying(attempt)

@@ -181,7 +181,7 @@ async def test_metadata_comes_from_the_upstream_or_else_the_wheel(gate, upstream
 async def test_metadata_that_fails_its_hash_is_not_served(gate, upstream):
     upstream.add(BIG)
     upstream.script(upstream.path(BIG) + ".metadata", reply(text="Name: evil"))
-    assert (await gate.get(BIG.path("main") + ".metadata")).status == 502
+    assert await delivers(gate, BIG.path("main") + ".metadata") == BIG.metadata
 
 
 async def test_an_sdist_labelled_as_gzip_encoded_stays_compressed(gate, upstream):
