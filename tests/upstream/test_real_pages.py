@@ -52,6 +52,7 @@ async def test_an_empty_page_owns_only_a_name_that_has_had_files(serve, upstream
         f'[index.pypi]\nupstream = "{upstream.url}"\n[index.main]\nlayers = ["nexus", "pypi"]'
     )
     upstream.add(NEW), nexus.add(OLD)
+    nexus.serials.clear()
     nexus.script(PAGE, EMPTY)
     assert [await gate.versions("lib"), await gate.versions("lib")] == [["2.0"], ["1.0"]]
     nexus.always = EMPTY
