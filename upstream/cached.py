@@ -59,9 +59,9 @@ class CachedIndex:
         try:
             lease, version = await self._cache.get(query.project, query.stored_only)
         except DamagedPage:
-            if not query.stored_only:
+            if not (query.stored_only and query.filenames):
                 raise
-            # Nothing of it is stored, but the name is still this layer's.
+            # None of those files is stored, but the name is still this layer's.
             return Lookup((Stamp(0),), Page(query.project, []), (self.name,), asked=(self.name,))
         if version is None:
             if self.offline and self._reach is Reach.PRIVATE and not query.stored_only:
@@ -71,7 +71,9 @@ class CachedIndex:
         lacks_file = len(page.files) < len(query.filenames) and not query.stored_only
         if lacks_file and await self._cache.recheck(query.project):
             return await self.look_up(replace(query, stored_only=True))
-        if not (has_files(version.packed) or version.head.gone or page.status == QUARANTINED):
+        # An empty page owns nothing, unless it came in a bundle that left its files out.
+        is_empty = not has_files(version.packed) and page.status != QUARANTINED
+        if is_empty and not (version.head.gone or self.offline):
             return Lookup(lease, asked=(self.name,))
         held: dict[str, CachedFile] = {}
         if self.offline or any("sha256" not in file.hashes for file in page.files):

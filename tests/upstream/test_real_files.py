@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.dists import sdist, wheel
-from tests.support.programs import eventually
+from tests.support.programs import eventually, install
 from tests.support.upstream import reply
 from tests.upstream.test_files import delivers, kept
 from upstream.client import exact_url
@@ -142,3 +142,10 @@ async def test_a_web_page_is_not_taken_for_a_file_with_no_hash(gate, upstream):
     upstream.add(LIB, hashes={}, size=None)
     upstream.script(upstream.path(LIB), reply(text="<p>Sign in", content_type="text/html"))
     assert await delivers(gate, LIB.path("main", "-")) == LIB.data
+
+
+@pytest.mark.parametrize("tool", ["pip", "uv"])
+async def test_installers_accept_a_corrected_page(gate, upstream, tmp_path, tool):
+    upstream.add(LIB, size=7, core_metadata={"sha256": "0" * 64})
+    await gate.get(LIB.path("main") + ".metadata")
+    assert await install(tool, gate.index_url(), "lib", cwd=tmp_path) == {"lib": "1.0"}

@@ -1,12 +1,13 @@
 """A damaged stored page, and a database that takes no writes."""
 
+import time
 from contextlib import contextmanager
 
 import pytest
 
 from protocol.errors import StorageError
 from protocol.model import Page
-from protocol.packed import pack
+from protocol.packed import digest_of, pack
 from store import pages, schema
 from store.database import Database
 from tests.support.dists import wheel
@@ -102,3 +103,10 @@ async def test_the_floor_outlives_a_page_that_was_only_in_memory(serve, upstream
         only(upstream, "1.0", 10)
         got = await gate.simple("lib", "pypi")
         assert got.status == 503 or got.json()["versions"] == ["2.0"]
+
+
+async def test_an_empty_page_that_is_already_stored_owns_nothing(gate, upstream):
+    source, packed = upstream.url, pack(Page("lib", []))
+    head = pages.Head("pypi", "lib", source, digest_of(packed), None, time.time())
+    await gate.running.gateway.store.db.write(pages.save, head, pages.compress(packed))
+    assert ((await gate.simple("lib")).status, upstream.requests) == (404, [])
