@@ -11,8 +11,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_version, parse_wh
 from protocol.archives import read_metadata
 from protocol.core_metadata import parse_fields, summary_of
 from protocol.errors import Invalid
-from protocol.installable import check_requirements, check_wheel
-from protocol.installable import check_requires_python as check_requires_python
+from protocol.installable import check_requirements, check_requires_python, check_wheel
 from protocol.names import (
     Name,
     file_type,

@@ -2,38 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Connection
 
-from overlay.distributions import Distribution, check_filename, check_requires_python, inspect
-from protocol.errors import Conflict, Invalid, StorageError
-from protocol.names import Name, file_type, same_version
+from overlay.distributions import Distribution, inspect
+from protocol.errors import Conflict, StorageError
+from protocol.installable import check_requires_python
+from protocol.names import Name
 from protocol.times import iso
 from store import hosted, journal, references
 from store.blobs import Blobs
 from store.hosted import HostedFile
 from store.scratch import Digests
 from store.store import Store
-
-FORM_DIGESTS = {"sha256_digest": "sha256", "md5_digest": "md5", "blake2_256_digest": "blake2_256"}
-_FILE_TYPES = {"bdist_wheel": "wheel", "sdist": "sdist"}
-
-
-def check_form(form: Mapping[str, str], project: Name, filename: str, digests: Digests) -> None:
-    """Whatever an upload's form claims of its file must be true."""
-    version = check_filename(filename, project)
-    if not same_version(form.get("version", version), version):
-        raise Invalid(
-            f"The form says version {form['version'][:100]!r}, but the file is {filename}"
-        )
-    if "filetype" in form and _FILE_TYPES.get(form["filetype"]) != file_type(filename):
-        raise Invalid(f"{filename} is not of the filetype {form['filetype'][:100]!r}")
-    for field, name in FORM_DIGESTS.items():
-        if field in form and form[field].lower() != digests[name]:
-            raise Invalid(f"The {field} does not match the bytes that arrived for {filename}")
 
 
 def admit(connection: Connection, row: HostedFile) -> HostedFile | None:

@@ -13,6 +13,7 @@ from tenacity import (
     retry_if_exception_type,
 )
 
+from protocol.changelog import BLOCKED_HEADER
 from protocol.errors import UpstreamError
 
 T = TypeVar("T")
@@ -34,6 +35,8 @@ def status_error(response: ClientResponse) -> UpstreamError:
     message = f"{response.url.raw_host} answered {response.status}"
     if response.status in (408, 429) or response.status >= 500:
         return Transient(message, _retry_after(response.headers.get("Retry-After", "")))
+    if BLOCKED_HEADER in response.headers:
+        return UpstreamError(f"{message}: its policy blocks this")
     hint = "; check this index's credentials" if response.status in (401, 403) else ""
     return UpstreamError(message + hint)
 

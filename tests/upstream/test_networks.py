@@ -89,7 +89,9 @@ async def test_every_call_takes_the_proxy_unless_no_proxy_says_otherwise(
 ):
     proxy = await new_upstream()
     proxy.add(LIB, url="http://upstream.example" + proxy.path(LIB))
-    proxy.blobs["/osv.json"] = b"[]"
+    proxy.blobs["/osv.json"] = (
+        b'{"id": "MAL-1", "affected": [{"package": {"ecosystem": "PyPI", "name": "x"}}]}'
+    )
     upstream.add(wheel("near"))
     monkeypatch.setenv("HTTP_PROXY", proxy.base.replace("//", IN_URL))
     monkeypatch.setenv("NO_PROXY", "example.org, 127.0.0.1")
