@@ -15,7 +15,15 @@ from sqlalchemy import Connection
 from config.errors import WheelgateError
 from protocol.archives import MAX_METADATA, read_metadata
 from protocol.core_metadata import parse_fields, summary_of
-from protocol.errors import DiskFull, Invalid, NotFound, StorageError, TooLarge, UpstreamError
+from protocol.errors import (
+    DiskFull,
+    Invalid,
+    NotFound,
+    StorageError,
+    TooLarge,
+    UpstreamError,
+    Vanished,
+)
 from protocol.flights import Flights
 from protocol.model import ANY_KEY, METADATA, Content, File, Streamed, best_hash
 from protocol.names import Name
@@ -35,7 +43,7 @@ log = logging.getLogger(__name__)
 MAX_FILLS = 256
 
 
-class WrongSize(UpstreamError, FileNotFoundError):
+class WrongSize(Vanished):
     """No file of the size that was promised exists. Like one that has gone, look it up again."""
 
 

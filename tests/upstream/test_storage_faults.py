@@ -1,7 +1,7 @@
 """A damaged stored page, and a database that takes no writes."""
 
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -10,6 +10,8 @@ from protocol.model import Page
 from protocol.packed import digest_of, pack
 from store import pages, schema
 from store.database import Database
+from store.store import open_store
+from tests.store.test_write_lock import BRIEF, writing
 from tests.support.dists import wheel
 from tests.upstream.test_pages import EXPIRED, only, served
 
@@ -110,3 +112,15 @@ async def test_an_empty_page_that_is_already_stored_owns_nothing(gate, upstream)
     head = pages.Head("pypi", "lib", source, digest_of(packed), None, time.time())
     await gate.running.gateway.store.db.write(pages.save, head, pages.compress(packed))
     assert ((await gate.simple("lib")).status, upstream.requests) == (404, [])
+
+
+async def test_reads_go_on_while_another_store_holds_the_write_lock(serve, upstream):
+    gate = await serve(pypi=EXPIRED)
+    gate.running.gateway.store.db.set_patience(BRIEF)
+    upstream.add(LIB)
+    with closing(open_store(gate.settings)) as command:
+        async with writing(command.db):
+            assert (await gate.get(LIB.path("main") + ".metadata")).body == LIB.metadata
+            assert (await gate.get(LIB.path("main"))).body == LIB.data
+            upstream.add(wheel("lib", "2.0"))
+            assert await gate.versions("lib") == ["1.0", "2.0"]
