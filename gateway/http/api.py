@@ -21,6 +21,7 @@ from protocol.errors import Invalid
 
 T = TypeVar("T")
 MAX_BODY = Size(64 * KIB)
+VERBS = "yank|unyank|delete|undelete|hide|unhide|restore"
 PROJECT = "/-/api/indexes/{index}/projects/{project}"
 
 
@@ -92,9 +93,7 @@ class ApiRoutes:
             Route("GET", "/-/api/status", At.ROOT, self.status),
             Route("GET", "/-/api/openapi[.]json", At.ROOT, self.openapi),
             Route("GET", PROJECT + "/explain", At.ROOT, self.explain, "listing"),
-            Route(
-                "POST", PROJECT + "/(?P<verb>(un)?(yank|delete|hide)|restore)", At.ROOT, self.change
-            ),
+            Route("POST", PROJECT + f"/(?P<verb>{VERBS})", At.ROOT, self.change),
             Route("POST", PROJECT + "/promote", At.ROOT, self.promote),
             Route("POST", PROJECT + "/release-name", At.ROOT, self.release_name),
             Route("POST", PROJECT + "/refresh", At.ROOT, self.refresh),

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
-from isal.igzip_lib import IsalError
 from msgspec import Struct, field
 from sqlalchemy import Connection, func, select
 
@@ -20,7 +19,6 @@ from store.changes import EVERYTHING, announce
 from store.copying import Progress, for_each
 from store.dump import rows_of
 from store.hosted import HostedFile
-from upstream.refresher import digest_of
 
 READERS = 4
 
@@ -100,11 +98,7 @@ def _damaged_pages(connection: Connection) -> tuple[int, list[tuple[str, Name]]]
     count, damaged = 0, []
     for head in rows_of(connection, schema.page_heads):
         count += 1
-        try:
-            loaded = pages.load(connection, head.index_name, head.project, head.source)
-        except (IsalError, TypeError):  # type: ignore[misc]
-            loaded = None
-        if loaded is None or digest_of(loaded[1]) != head.digest:
+        if pages.load(connection, head.index_name, head.project, head.source) is None:
             damaged.append((head.index_name, head.project))
     return count, damaged
 

@@ -38,7 +38,15 @@ def table(upstream):
             "/-/static/site.css",
         ),
         *("/-/api/search?q=class", "/-/api/activity", "/-/api/status", "/-/api/openapi.json"),
-        *("/-/health", "/-/ready", "/-/metrics", "/serverkey", "/mirrors", "/local-stats"),
+        *(
+            "/-/health",
+            "/-/ready",
+            "/-/metrics",
+            "/serverkey",
+            "/mirrors",
+            "/local-stats",
+            "/stats",
+        ),
         *(f"/local-stats/days/{day}.bz2", f"/stats/days/{day}.bz2"),
     ]
     return [

@@ -158,12 +158,16 @@ async def test_signatures_come_from_the_origin_and_follow_a_rollover(
     assert len(keys) == 3
 
 
-async def test_verify_catches_a_changed_page_and_a_changed_file(origin, follower, tmp_path):
+async def test_verify_catches_a_changed_page_and_a_changed_file(
+    origin, follower, tmp_path, monkeypatch
+):
     (tmp_path / "key").write_bytes((await origin.get("/serverkey")).body.replace(b"\n", b"\r\n"))
     verify = ("mirror", "verify", f"{follower.base}/team/", "--key", tmp_path / "key")
     assert "2 pages and 3 files are right" in (await origin.command(*verify)).out
     await follower.act("hide", "other", "team")
     (follower.data / "blobs" / ONE.sha256[:2] / ONE.sha256[2:]).write_bytes(bytes(len(ONE.data)))
+    # A mirror that does not check its own disk.
+    monkeypatch.setattr("store.verifying.DiskVerifier.verdict", lambda *_: True)
     await follower.restart()
     failed = await origin.command(*verify, check=False)
     assert failed.code == 1
