@@ -18,7 +18,7 @@ from benchmarks.processes import MIB, isolated, run_main
 from benchmarks.projects import project_set
 from benchmarks.synthetic import wheel_name, write_wheel
 from benchmarks.upstream import run_upstream
-from config.units import Size
+from wheelgate.core.units import Size
 
 DELAY = 0.1
 FASTER_THAN_PIP = 3

@@ -37,7 +37,9 @@ async def install(server: str) -> None:
     if server == "wheelgate":
         # An editable install leaves the source to be compiled by the first start.
         wheel = tomllib.loads(_PROJECT.read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
-        await run(sys.executable, "-m", "compileall", "-q", *(ROOT / p for p in wheel["packages"]))
+        await run(
+            sys.executable, "-m", "compileall", "-q", *(ROOT / p for p in wheel["only-include"])
+        )
 
 
 def version(server: str) -> str:

@@ -18,7 +18,7 @@ from benchmarks.catalog import Catalog, Entry
 from benchmarks.errors import require
 from benchmarks.paths import BIN, WORK
 from benchmarks.processes import run
-from config.loading import pypi_url
+from wheelgate.config.loading import pypi_url
 
 SETS = {
     "tuning": "black boto3 fastapi flask pandas requests sphinx sqlalchemy uvicorn",

@@ -16,12 +16,13 @@ from benchmarks.paths import WORK
 from benchmarks.processes import become_client, check_machine, run_main
 from benchmarks.synthetic import add_project, wheel_name
 from benchmarks.width.lab import Lab
-from config.loading import load
-from protocol.model import File, Page
-from protocol.names import Name
-from protocol.packed import pack
-from store import pages, schema
-from store.store import open_store
+from wheelgate.config.loading import load
+from wheelgate.core.model import File, Page
+from wheelgate.core.names import NormalizedName
+from wheelgate.formats.packed_pages import digest_of, pack
+from wheelgate.store.db import schema
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import pages
 
 PROJECTS, HOSTED, FILES = 100_000, 10_000, 10_000
 ROUNDS = 15
@@ -43,17 +44,17 @@ def _seed(connection: Connection, source: str) -> None:
     ]
     names = (wheel_name("seeded", f"1.{number}") for number in range(10))
     files = [File(name, "pypi", f"{source}{name}", {"sha256": "0" * 64}) for name in names]
-    body = pages.compress(pack(Page(Name("seeded"), files)))
     head = {"index_name": "pypi", "source": source, "checked_at": time.time(), "gone": False}
     hosted, cached = rows[:HOSTED], rows[HOSTED:]
+    packed = {r["project"]: pack(Page(NormalizedName(r["project"]), files)) for r in cached}
     connection.execute(schema.hosted_projects.insert().values(index_name="local"), hosted)
     connection.execute(
         schema.page_heads.insert().values(head),
-        [row | {"digest": f"{pick.getrandbits(128):032x}"} for row in cached],
+        [row | {"digest": digest_of(packed[row["project"]])} for row in cached],
     )
     connection.execute(
-        schema.page_bodies.insert().values(index_name="pypi", body=body),
-        [{"project": row["project"]} for row in cached],
+        schema.page_bodies.insert().values(index_name="pypi"),
+        [{"project": name, "body": pages.compress(body)} for name, body in packed.items()],
     )
 
 
@@ -75,7 +76,7 @@ async def main() -> int:
         held = add_project(catalog, "wide", FILES)
         server = lab.configure(await lab.upstream(catalog))
         with closing(open_store(load(server.config, environ={}))) as store:
-            await store.db.write_cache(_seed, server.upstream)
+            await store.db.write_nondurable(_seed, server.upstream)
         await server.start()
         await server.daemon.settle()
         before, exact = server.daemon.rss_mib(), _name(PROJECTS - 1)

@@ -1,3 +1,1 @@
 """Typed settings: loading and validation."""
-
-VERSION = "0.1.0"

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from config.errors import ConfigError
+from wheelgate.core.errors import ConfigError
 
 
 def require_extra(module: str, extra: str) -> None:

@@ -12,12 +12,13 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from config import variables
-from config.errors import ConfigError
-from config.settings import Settings
-from config.text import read_text
-from config.units import Duration, Size
-from config.validation import validate
+from wheelgate.config import variables
+from wheelgate.config.indexes import BY_KEY, IndexSettings, RemoteSettings
+from wheelgate.config.settings import Settings
+from wheelgate.config.text import read_text
+from wheelgate.config.validation import validate
+from wheelgate.core.errors import ConfigError
+from wheelgate.core.units import Duration, Size
 
 DEFAULT_FILE = Path("wheelgate.toml")
 
@@ -123,7 +124,7 @@ class Source:
             if isinstance(secret, Path) and not table.setdefault(key, read_text(secret).strip()):
                 raise ConfigError(f"{key}_file names {secret}, which is empty")
         settings = _convert(table)
-        indexes = settings.index.values()
+        indexes = [each for each in settings.index.values() if isinstance(each, RemoteSettings)]
         for name in set(strangers) - {n for i in indexes for n in (i.password_env, i.token_env)}:
             raise variables.unknown(name)
         validate(settings)
@@ -176,11 +177,13 @@ def _merge(table: Table, overrides: Table) -> None:
 def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
     """Refuse unknown keys, anchor paths at `base`, and let one string stand for a list."""
     is_struct = isinstance(expected, type) and issubclass(expected, msgspec.Struct)
+    is_struct |= expected == IndexSettings
     if is_struct or get_origin(expected) is dict:
         if not isinstance(value, dict):
             raise ConfigError(f"{where.rstrip('.')} must be a table")
         if is_struct:
-            types = {field.name: field.type for field in msgspec.structs.fields(expected)}
+            structs = get_args(expected) or [expected]
+            types = {f.name: f.type for each in structs for f in msgspec.structs.fields(each)}
         else:
             types = dict.fromkeys(value, get_args(expected)[1])
         for key in value.keys() - types.keys():
@@ -218,7 +221,23 @@ def _decode(expected: type, value: object) -> object:
     return value
 
 
+def _with_kind(name: str, index: Table) -> Table:
+    """An index's table, with the tag that selects its struct."""
+    given = {key: value for key, value in index.items() if key not in BY_KEY or _is_set(value)}
+    structs = [struct for key, struct in BY_KEY.items() if key in given]
+    if len(structs) != 1:
+        raise ConfigError(f"index.{name} needs exactly one of upstream, hosted, layers and follow")
+    for key in sorted(given.keys() - structs[0].__struct_fields__):
+        raise ConfigError(f"index.{name}.{key} has no meaning for a {structs[0].kind} index")
+    return given | {"type": structs[0].kind}
+
+
+def _is_set(value: object) -> bool:
+    return bool(value) and str(value).lower() not in ("false", "0")
+
+
 def _convert(table: Table) -> Settings:
+    table = table | {"index": {name: _with_kind(name, x) for name, x in table["index"].items()}}
     # One index at a time, because msgspec does not say which key of a mapping was at fault.
     parts = {f"index.{name}.": {"index": {name: index}} for name, index in table["index"].items()}
     for where, part in (*parts.items(), ("", table)):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from config.errors import ConfigError
+from wheelgate.core.errors import ConfigError
 
 
 def read_text(path: Path) -> str:

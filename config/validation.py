@@ -4,31 +4,28 @@ import ipaddress
 import re
 from collections.abc import Collection
 from datetime import datetime
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from config.errors import ConfigError
-from config.rules import parse_rule
-from config.settings import IndexSettings, Kind, Policy, Settings
+from wheelgate.config.indexes import (
+    FollowerSettings,
+    IndexSettings,
+    OverlaySettings,
+    Policy,
+    RemoteSettings,
+)
+from wheelgate.config.rules import parse_rule
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import ConfigError
+from wheelgate.core.names import VALID_NAME
 
 MAX_OVERLAY_DEPTH = 16
 _INDEX_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 _NAME_GLOB = re.compile(r"[A-Za-z0-9._*?-]+")
 _RATE = re.compile(r"[1-9][0-9]{0,9} ?/ ?([1-9][0-9]{0,5} ?)?(second|minute|hour|day)s?", re.I)
-_CALLS_OUT = (
-    *("timeout", "username", "password", "password_file", "password_env", "token", "token_file"),
-    *("token_env", "netrc", "ca_file", "client_cert", "client_key", "trusted_hosts", "offline"),
-    "forbidden_means_missing",
-)
-_KEYS_BY_KIND: dict[Kind, tuple[str, ...]] = {
-    "cached": (*_CALLS_OUT, "ttl", "not_found_grace", "on_removal", "public", "flat"),
-    "follower": (*_CALLS_OUT, "not_found_grace", "projects", "interval"),
-    "overlay": ("reserved", "merge"),
-    "hosted": ("keep_prereleases", "keep_prereleases_for"),
-}
 
 
 def validate(settings: Settings) -> None:
@@ -56,7 +53,7 @@ def validate(settings: Settings) -> None:
 def check_layer_order(settings: Settings, public: Collection[str]) -> None:
     """`public` are the cached indexes that anyone can publish to, which may depend on netrc."""
     for name in settings.index:
-        layers = settings.layers_of_kind(name, "cached", "hosted", "follower")
+        layers = settings.graph.layers_of_kind(name, "cached", "hosted", "follower")
         for earlier, later in pairwise(layers):
             if earlier in public and later not in public:
                 raise ConfigError(
@@ -73,43 +70,16 @@ def _check_effects(settings: Settings) -> None:
         for key in ("blob_redirects", "blob_cache_size", "s3_endpoint", "s3_region"):
             if getattr(settings, key) != getattr(defaults, key):
                 raise ConfigError(f"{key} needs blobs in S3")
-    above_a_cache = {
-        layer
-        for name in settings.index
-        if settings.layers_of_kind(name, "cached")
-        for layer in settings.tree(name)
-    }
-    for name, index in settings.index.items():
-        policy = index.policy
-        has_token = index.token or index.token_file or index.token_env
-        has_password = index.password or index.password_file or index.password_env
-        needs = {
-            "reserved has no effect, as no overlay of it has a cached layer": (
-                index.reserved and name not in above_a_cache
-            ),
-            "merge has no effect with one layer; set it on the overlay that has several": (
-                index.merge and len(set(index.layers)) < 2
-            ),
-            "client_key has no effect without client_cert": (
-                index.client_key and not index.client_cert
-            ),
-            "username has no effect beside a token": index.username and has_token,
-            "netrc has no effect beside a password or token": (
-                index.netrc and (has_token or has_password)
-            ),
-            "policy.min_age_exempt has no effect: it lifts only the min_age beside it": (
-                policy.min_age_exempt and not policy.min_age
-            ),
-            "policy.advisories_refresh has no effect without advisories": (
-                policy.advisories_refresh != Policy().advisories_refresh and not policy.advisories
-            ),
-            "policy.wheel_tags has no effect, as file_types leaves out wheels": (
-                policy.wheel_tags and policy.file_types and "wheel" not in policy.file_types
-            ),
-        }
-        for problem, applies in needs.items():
-            if applies:
-                raise ConfigError(f"index.{name}.{problem}")
+    graph = settings.graph
+    for name, overlay in graph.of_type(OverlaySettings).items():
+        has_cache = any(graph.layers_of_kind(each, "cached") for each in graph.containing(name))
+        if overlay.reserved and not has_cache:
+            raise ConfigError(f"index.{name}.reserved has no effect, as it covers no cached layer")
+        if overlay.merge and len(set(overlay.layers)) < 2:
+            raise ConfigError(
+                f"index.{name}.merge has no effect with one layer; set it on the overlay that has "
+                "several"
+            )
 
 
 def _check_addresses(settings: Settings) -> None:
@@ -154,29 +124,36 @@ def check_url(key: str, url: str) -> None:
 def _check_index(name: str, index: IndexSettings) -> None:
     if not _INDEX_NAME.fullmatch(name):
         raise ConfigError(f"the index name {name!r} may hold only letters, digits, '.', '_', '-'")
-    if sum(map(bool, (index.upstream, index.hosted, index.layers, index.follow))) != 1:
-        raise ConfigError(f"index.{name} needs exactly one of upstream, hosted, layers and follow")
-    defaults = structs.asdict(IndexSettings())
-    foreign = {key for keys in _KEYS_BY_KIND.values() for key in keys}
-    for key in sorted(foreign.difference(_KEYS_BY_KIND[index.kind])):
-        if getattr(index, key) != defaults[key]:
-            raise ConfigError(f"index.{name}.{key} has no meaning for a {index.kind} index")
     if index.hostnames and not index.exposed:
         raise ConfigError(f"index.{name} has hostnames, so it cannot have exposed = false")
-    for url in index.urls:
-        check_url(f"index.{name}.{'follow' if index.follow else 'upstream'}", url)
-    for key in ("reserved", "merge"):
-        for glob in getattr(index, key):
-            if not _NAME_GLOB.fullmatch(glob):
+    if isinstance(index, OverlaySettings):
+        for key, globs in (("reserved", index.reserved), ("merge", index.merge)):
+            for glob in filterfalse(_NAME_GLOB.fullmatch, globs):
                 raise ConfigError(f"index.{name}.{key}: {glob!r} is not a project name or glob")
-    for project in index.projects:
-        if not re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,198}[A-Za-z0-9])?", project, re.ASCII):
+    if isinstance(index, FollowerSettings):
+        for project in filterfalse(VALID_NAME.fullmatch, index.projects):
             raise ConfigError(f"index.{name}.projects: {project!r} is not a project name")
-    if not index.timeout or not index.interval:
-        raise ConfigError(f"index.{name}: timeout and interval must be more than zero")
-    secrets = [key for key in _CALLS_OUT if key.startswith(("password", "token"))]
-    if len(given := [key for key in secrets if getattr(index, key) is not None]) > 1:
-        raise ConfigError(f"index.{name} has both {given[0]} and {given[1]}; keep one")
+        if not index.interval:
+            raise ConfigError(f"index.{name}.interval must be more than zero")
+    if isinstance(index, RemoteSettings):
+        _check_remote(f"index.{name}", index)
+
+
+def _check_remote(where: str, index: RemoteSettings) -> None:
+    for url in index.urls:
+        check_url(f"{where}.{'follow' if index.kind == 'follower' else 'upstream'}", url)
+    if not index.timeout:
+        raise ConfigError(f"{where}.timeout must be more than zero")
+    keys = (kind + source for kind in ("password", "token") for source in ("", "_file", "_env"))
+    secrets = [key for key in keys if getattr(index, key) is not None]
+    if len(secrets) > 1:
+        raise ConfigError(f"{where} has both {secrets[0]} and {secrets[1]}; keep one")
+    if index.client_key and not index.client_cert:
+        raise ConfigError(f"{where}.client_key has no effect without client_cert")
+    if secrets and index.netrc:
+        raise ConfigError(f"{where}.netrc has no effect beside {secrets[0]}")
+    if secrets and secrets[0].startswith("token") and index.username:
+        raise ConfigError(f"{where}.username has no effect beside {secrets[0]}")
 
 
 def _check_policy(where: str, policy: Policy) -> None:
@@ -196,6 +173,14 @@ def _check_policy(where: str, policy: Policy) -> None:
         raise ConfigError(f"{where}.advisories names {policy.advisories}, which does not exist")
     elif not policy.advisories and (policy.severity != "malware" or policy.ignore_advisories):
         raise ConfigError(f"{where} has severity or ignore_advisories, but no advisories")
+    if policy.advisories_refresh != Policy().advisories_refresh and not policy.advisories:
+        raise ConfigError(f"{where}.advisories_refresh has no effect without advisories")
+    if policy.min_age_exempt and not policy.min_age:
+        raise ConfigError(
+            f"{where}.min_age_exempt has no effect: it lifts only the min_age beside it"
+        )
+    if policy.wheel_tags and policy.file_types and "wheel" not in policy.file_types:
+        raise ConfigError(f"{where}.wheel_tags has no effect, as file_types leaves out wheels")
     if not policy.advisories_refresh:
         raise ConfigError(f"{where}.advisories_refresh must be more than zero")
 
@@ -204,7 +189,7 @@ def _depth(settings: Settings, path: tuple[str, ...], known: dict[str, int]) -> 
     """How many overlays deep the last index of `path` goes. Refuses cycles and unknown layers."""
     name = path[-1]
     if name not in known and len(path) <= MAX_OVERLAY_DEPTH + 1:
-        layers = settings.index[name].layers
+        layers = settings.graph.layers(name)
         for layer in layers:
             if layer not in settings.index:
                 raise ConfigError(f"index.{name}.layers names '{layer}', which is not an index")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from config.errors import ConfigError
-from config.settings import Settings
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import ConfigError
 
 PREFIX = "WHEELGATE_"
 CONFIG, UPSTREAM = f"{PREFIX}CONFIG", f"{PREFIX}UPSTREAM"

@@ -1,1 +1,1 @@
-"""Every way in: HTTP, the command line, and the jobs that they start."""
+"""The ways in: HTTP, web pages and the command line."""

@@ -1,1 +1,1 @@
-"""The local side and the composition: hosting, ownership, merging and policy."""
+"""Composing indexes, and filtering them by policy."""

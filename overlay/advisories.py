@@ -8,18 +8,18 @@ from pathlib import Path
 
 from yarl import URL
 
-from config.settings import Policy
-from config.units import MIB, Size
-from overlay.advisory_files import Reading, fingerprint, read_source
-from overlay.policy import blocking
-from protocol.errors import Unavailable, UpstreamError
-from protocol.flights import Flights
-from protocol.freshness import Stamp
-from protocol.names import Name
-from protocol.osv import Advisory
-from protocol.tally import Tally
-from store.scratch import Scratch, disk_errors
-from upstream.client import Client
+from wheelgate.config.indexes import Policy
+from wheelgate.core.counters import Counters
+from wheelgate.core.errors import Unavailable, UpstreamError
+from wheelgate.core.invalidation import CacheDependency
+from wheelgate.core.names import NormalizedName
+from wheelgate.core.single_flight import SingleFlight
+from wheelgate.core.units import MIB, Size
+from wheelgate.formats.osv import Advisory
+from wheelgate.overlay.advisory_files import Reading, fingerprint, read_source
+from wheelgate.overlay.policy import blocking
+from wheelgate.store.blobs.temp_files import TempDir, disk_errors
+from wheelgate.upstream.http.client import Client
 
 log = logging.getLogger(__name__)
 MAX_DOWNLOAD = Size(512 * MIB)
@@ -33,25 +33,25 @@ class Advisories:
         index: str,
         policy: Policy,
         data_dir: Path,
-        scratch: Scratch,
+        temp_dir: TempDir,
         client: Client | None,
-        tally: Tally,
+        counters: Counters,
     ) -> None:
         self._index = index
-        self._tally = tally
+        self._counters = counters
         self._policy = policy
         self._source = policy.advisories or ""
         self._client = client
-        self._scratch = scratch
+        self._temp_dir = temp_dir
         # A URL's last good copy is kept, so that a restart during an outage still has it.
         copy = data_dir / "advisories" / hashlib.sha256(self._source.encode()).hexdigest()[:16]
         self._path = copy if client else Path(self._source)
         self._reading: Reading | None = None
         self._version: object = None
-        self._stamp = Stamp()
-        self._loading: Flights[None] = Flights()
+        self._dependency = CacheDependency()
+        self._loading: SingleFlight[None] = SingleFlight()
 
-    async def of(self, project: Name) -> tuple[list[Advisory], Stamp]:
+    async def of(self, project: NormalizedName) -> tuple[list[Advisory], CacheDependency]:
         """Those that block."""
         if self._reading is None:
             try:
@@ -60,7 +60,7 @@ class Advisories:
                 log.error("%s", error)
                 raise Unavailable("The advisories cannot be read; the log says why") from error
         assert self._reading is not None
-        return blocking(self._policy, self._reading.by_project.get(project, [])), self._stamp
+        return blocking(self._policy, self._reading.by_project.get(project, [])), self._dependency
 
     async def refresh(self) -> None:
         """Raises only when there is no earlier reading to leave in force."""
@@ -83,16 +83,16 @@ class Advisories:
         message = f"The advisories of {self._index} cannot be read"
         if not has_earlier:
             raise Unavailable(f"{message}: {error}") from error
-        self._tally["advisory_failures", self._index] += 1
+        self._counters["advisory_failures", self._index] += 1
         log.error("%s, so the last good reading stands: %s", message, error)
 
     def _take(self, reading: Reading, version: object) -> None:
         for skipped in reading.skipped:
             log.warning("Skipped an advisory of %s: %s", self._index, skipped)
-        self._tally["advisories_skipped", self._index] += len(reading.skipped)
+        self._counters["advisories_skipped", self._index] += len(reading.skipped)
         self._reading, self._version = reading, version
-        self._stamp.void()
-        self._stamp = Stamp()
+        self._dependency.invalidate()
+        self._dependency = CacheDependency()
 
     def _is_recent(self) -> bool:
         """Another worker may have just fetched it."""
@@ -103,7 +103,7 @@ class Advisories:
         body = await client.read(self._source, {}, MAX_DOWNLOAD)
         if body is None:
             raise UpstreamError("their URL answered 404")
-        with self._scratch.new() as written, disk_errors():
+        with self._temp_dir.new() as written, disk_errors():
             await written.write(body)
             reading = await self._read(written.path)
             self._path.parent.mkdir(exist_ok=True)

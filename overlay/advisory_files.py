@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from config.units import GIB, MIB, Size
-from protocol.errors import Unavailable
-from protocol.names import Name, printable
-from protocol.osv import Advisory, UnreadableArray, parse_advisories, with_aliases
+from wheelgate.core.errors import Unavailable
+from wheelgate.core.names import NormalizedName, printable
+from wheelgate.core.units import GIB, MIB, Size
+from wheelgate.formats.osv import Advisory, UnreadableArray, parse_advisories, with_aliases
 
 MAX_RECORD = Size(256 * MIB)
 MAX_INFLATED = Size(4 * GIB)
@@ -18,7 +18,7 @@ _YAML = (".yaml", ".yml")
 
 
 class Reading(NamedTuple):
-    by_project: dict[Name, list[Advisory]]
+    by_project: dict[NormalizedName, list[Advisory]]
     """Of every severity, each joined with its aliases."""
     by_document: dict[str, list[Advisory]]
     skipped: list[str]

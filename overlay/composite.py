@@ -6,21 +6,21 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from overlay.hosted import listing_order
-from protocol.cpu import compute
-from protocol.model import (
+from wheelgate.core.cpu import compute
+from wheelgate.core.model import (
     Exclusion,
     File,
     Index,
+    LayerScope,
     ListQuery,
     Lookup,
     Page,
     ProjectList,
     Query,
-    Reach,
 )
-from protocol.names import Name, NameSet
-from protocol.serials import common_domain, compose
+from wheelgate.core.names import NameSet, NormalizedName
+from wheelgate.core.serials import common_domain, compose
+from wheelgate.hosted.index import listing_order
 
 
 class Overlay:
@@ -35,7 +35,7 @@ class Overlay:
 
     async def look_up(self, query: Query) -> Lookup:
         if query.project in self._reserved:
-            query = replace(query, reach=min(query.reach, Reach.PRIVATE))
+            query = replace(query, reach=min(query.reach, LayerScope.PRIVATE))
         answers = []
         # One at a time: a later layer must not hear of a name that an earlier one owns.
         for layer in self._layers:
@@ -45,14 +45,14 @@ class Overlay:
             ):
                 break
         owners = [answer for answer in answers if answer.page]
-        lease = tuple(stamp for answer in answers for stamp in answer.lease)
+        dependencies = tuple(dependency for answer in answers for dependency in answer.dependencies)
         excluded = tuple(each for answer in owners or answers for each in answer.excluded)
         blocks = [answer.blocked for answer in owners or answers]
         # One layer's refusal does not close a name that another layer is pooled in to supply.
         blocked = next(filter(None, blocks), None) if all(blocks) or not owners else None
         asked = tuple(name for answer in answers for name in answer.asked)
         if not owners:
-            return Lookup(lease, None, (), excluded, blocked, asked)
+            return Lookup(dependencies, None, (), excluded, blocked, asked)
         pages = [answer.page for answer in owners if answer.page]
         page = pages[0]
         if len(pages) > 1:
@@ -60,15 +60,15 @@ class Overlay:
             excluded += shadowed
         page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
         layers = tuple(name for answer in owners for name in answer.layers)
-        return Lookup(lease, page, layers, excluded, blocked, asked)
+        return Lookup(dependencies, page, layers, excluded, blocked, asked)
 
     async def projects(self, query: ListQuery) -> ProjectList:
         if self._reserved:
             query = replace(query, reserved=(*query.reserved, self._reserved))
         lists = [await layer.projects(query) for layer in self._layers]
 
-        def entries() -> Iterator[tuple[Name, int | None]]:
-            seen: set[Name] = set()
+        def entries() -> Iterator[tuple[NormalizedName, int | None]]:
+            seen: set[NormalizedName] = set()
             for listed in lists:
                 for name, serial in listed.entries():
                     if name not in seen:
@@ -77,7 +77,9 @@ class Overlay:
                             seen.add(name)
 
         serial = compose(self.domain, (listed.serial for listed in lists))
-        return ProjectList(entries, serial, tuple(s for listed in lists for s in listed.lease))
+        return ProjectList(
+            entries, serial, tuple(s for listed in lists for s in listed.dependencies)
+        )
 
 
 def _settles(query: Query, answer: Lookup) -> bool:

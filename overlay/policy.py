@@ -5,13 +5,21 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, time
 
-from config.rules import Rule, parse_rule
-from config.settings import Policy
-from config.units import Size
-from protocol.model import Exclusion, File, Reach
-from protocol.names import Name, NameSet, file_type, fold, parse_version, version_of, wheel_tags
-from protocol.osv import SEVERITIES, Advisory
-from protocol.times import epoch, iso
+from wheelgate.config.indexes import Policy
+from wheelgate.config.rules import Rule, parse_rule
+from wheelgate.core.model import Exclusion, File, LayerScope
+from wheelgate.core.names import (
+    NameSet,
+    NormalizedName,
+    file_type,
+    fold,
+    parse_version,
+    version_of,
+    wheel_tags,
+)
+from wheelgate.core.times import epoch, iso
+from wheelgate.core.units import Size
+from wheelgate.formats.osv import SEVERITIES, Advisory
 
 
 class Rules:
@@ -25,7 +33,7 @@ class Rules:
             (self._globbed if is_glob else self._exact.setdefault(fold(rule.glob), [])).append(rule)
         self._any_glob = NameSet(rule.glob for rule in self._globbed)
 
-    def of(self, project: Name) -> list[Rule]:
+    def of(self, project: NormalizedName) -> list[Rule]:
         globbed = self._globbed if project in self._any_glob else ()
         matching = [rule for rule in globbed if fnmatch.fnmatchcase(project, fold(rule.glob))]
         return self._exact.get(project, []) + matching
@@ -56,7 +64,7 @@ def blocking(policy: Policy, advisories: list[Advisory]) -> list[Advisory]:
     return [a for a in advisories if a.severity in severities and ignored.isdisjoint(a.names)]
 
 
-class Judge:
+class PolicyEvaluator:
     def __init__(self, index: str, policy: Policy, has_own_files: bool) -> None:
         self._index = index
         self._policy = policy
@@ -68,7 +76,7 @@ class Judge:
         tags = "|".join(fnmatch.translate(tag.lower()) for tag in policy.wheel_tags)
         self._tags = re.compile(tags) if tags else None
 
-    def refusal(self, project: Name) -> tuple[str, Reach] | None:
+    def refusal(self, project: NormalizedName) -> tuple[str, LayerScope] | None:
         """The rule that refuses a whole name, and which layers could still own that name.
 
         A denied name that a private layer owns must not fall through to a public namesake. A name
@@ -76,13 +84,13 @@ class Judge:
         """
         for rule in self._deny.of(project):
             if rule.versions is None:
-                return self._cite(f'deny "{rule.text}"'), Reach.PRIVATE
+                return self._cite(f'deny "{rule.text}"'), LayerScope.PRIVATE
         if self._allow is not None and not self._allow.of(project):
-            return self._cite("not in allow"), Reach.HOSTED
+            return self._cite("not in allow"), LayerScope.HOSTED
         return None
 
     def examiner(
-        self, project: Name, files: list[File], advisories: list[Advisory], now: float
+        self, project: NormalizedName, files: list[File], advisories: list[Advisory], now: float
     ) -> Callable[[File], Exclusion | None]:
         """Rules about versions are worked out once for each version."""
         denied, exempt = self._deny.of(project), self._exempt.of(project)

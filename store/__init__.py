@@ -1,1 +1,1 @@
-"""The database, the journal and content-addressed blobs."""
+"""Everything that persists, and all SQL."""

@@ -2,20 +2,20 @@
 
 import logging
 
-from protocol.tally import new_tally
+from wheelgate.core.counters import new_counters
 
 log = logging.getLogger(__name__)
 
 
 class Alerts:
     def __init__(self) -> None:
-        self.tally = new_tally()
+        self.counters = new_counters()
         """A server puts its own here."""
 
     def damaged_blob(self, sha256: str, where: str) -> None:
         log.error("The blob %s %s is damaged", sha256, where)
-        self.tally["damaged_blobs",] += 1
+        self.counters["damaged_blobs",] += 1
 
     def damaged_hosted(self, index: str, filename: str) -> None:
         log.error("%s in %s is missing or damaged: run wheelgate check --repair", filename, index)
-        self.tally["damaged_hosted", index] += 1
+        self.counters["damaged_hosted", index] += 1

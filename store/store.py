@@ -5,15 +5,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from config.errors import ConfigError
-from config.extras import require_extra
-from config.settings import Settings
-from protocol.errors import StorageError
-from store.alerts import Alerts
-from store.blobs import Blobs, DiskBlobs
-from store.database import Database
-from store.engines import Engine, Sqlite
-from store.scratch import Scratch
+from wheelgate.config.extras import require_extra
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import ConfigError, StorageError
+from wheelgate.store.alerts import Alerts
+from wheelgate.store.blobs.disk import Blobs, DiskBlobs
+from wheelgate.store.blobs.temp_files import TempDir
+from wheelgate.store.db.database import Database
+from wheelgate.store.db.engines import Engine, Sqlite
 
 DATABASE_FILE = "wheelgate.db"
 
@@ -22,7 +21,7 @@ DATABASE_FILE = "wheelgate.db"
 class Store:
     db: Database
     blobs: Blobs
-    scratch: Scratch
+    temp_dir: TempDir
     alerts: Alerts
 
     def close(self) -> None:
@@ -37,7 +36,7 @@ def _engine(settings: Settings) -> Engine:
             raise PermissionError(errno.EACCES, "Permission denied")
         return Sqlite(path)
     require_extra("psycopg", "postgres")
-    from store.postgres import Postgres
+    from wheelgate.store.db.postgres import Postgres
 
     try:
         return Postgres(settings.database)
@@ -45,13 +44,13 @@ def _engine(settings: Settings) -> Engine:
         raise ConfigError("database is not a URL that PostgreSQL takes") from None
 
 
-def _blobs(settings: Settings, scratch: Scratch, alerts: Alerts) -> Blobs:
+def _blobs(settings: Settings, temp_dir: TempDir, alerts: Alerts) -> Blobs:
     if not (settings.blobs or "").startswith("s3://"):
         return DiskBlobs(Path(settings.blobs or settings.data_dir / "blobs"), alerts)
     require_extra("obstore", "s3")
-    from store.s3 import S3Blobs
+    from wheelgate.store.blobs.s3 import S3Blobs
 
-    return S3Blobs(settings, scratch, alerts)
+    return S3Blobs(settings, temp_dir, alerts)
 
 
 def open_store(settings: Settings) -> Store:
@@ -59,9 +58,9 @@ def open_store(settings: Settings) -> Store:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         db = Database(_engine(settings), folder)
-        scratch = Scratch(folder / "tmp", settings.min_free_disk)
+        temp_dir = TempDir(folder / "tmp", settings.min_free_disk)
         alerts = Alerts()
-        return Store(db, _blobs(settings, scratch, alerts), scratch, alerts)
+        return Store(db, _blobs(settings, temp_dir, alerts), temp_dir, alerts)
     except OSError as error:
         raise ConfigError(f"Cannot use the data directory {folder}: {error.strerror}") from error
     except StorageError as error:

@@ -2,14 +2,16 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 import click
 import pytest
 
-from config.loading import load
-from config.settings import IndexSettings, Policy, RateLimits, Settings
-from gateway.cli import cli
-from protocol.tally import METRICS
+from wheelgate.config.indexes import IndexSettings, Policy
+from wheelgate.config.loading import load
+from wheelgate.config.settings import RateLimits, Settings
+from wheelgate.core.counters import METRICS
+from wheelgate.gateway.cli import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -26,11 +28,11 @@ def commands(group=cli, path="wheelgate"):
 
 def test_the_reference_has_every_setting_and_no_other():
     sections = (ROOT / "docs/configuration.md").read_text().split("\n## ")[1:]
-    for section, struct in zip(
-        sections, (Settings, RateLimits, IndexSettings, Policy), strict=True
-    ):
+    structs = [Settings], [RateLimits], get_args(IndexSettings), [Policy]
+    for section, each in zip(sections, structs, strict=True):
+        fields = {name for struct in each for name in struct.__struct_fields__}
         cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
-        assert sorted(re.findall(r"`(\w+)`", " ".join(cells))) == sorted(struct.__struct_fields__)
+        assert sorted(re.findall(r"`(\w+)`", " ".join(cells))) == sorted(fields)
 
 
 def test_every_command_has_an_example_and_a_row():
@@ -61,6 +63,6 @@ def test_links_lead_somewhere_and_settings_load(page, tmp_path):
 
 def test_every_field_case_has_a_test():
     marks = " ".join(
-        re.findall(r"field_case\((.*?)\)", "".join(map(Path.read_text, ROOT.glob("tests/*/*.py"))))
+        re.findall(r"field_case\((.*?)\)", "".join(map(Path.read_text, ROOT.glob("tests/**/*.py"))))
     )
     assert set(map(int, re.findall(r"\d+", marks))) == set(range(1, FIELD_CASES + 1))

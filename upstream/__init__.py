@@ -1,1 +1,1 @@
-"""The cached index: fetching, the serial rule, refresh and file fills."""
+"""The cached index."""

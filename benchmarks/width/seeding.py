@@ -7,16 +7,16 @@ from sqlalchemy import Connection
 
 from benchmarks.servers import Wheelgate
 from benchmarks.synthetic import wheel_name
-from config.loading import load
-from overlay.distributions import identity_of
-from protocol.names import Name
-from store import hosted, journal
-from store.store import open_store
+from wheelgate.config.loading import load
+from wheelgate.core.names import NormalizedName
+from wheelgate.hosted.distributions import identity_of
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import hosted, journal
 
 FILES_PER_PROJECT = 100
 
 
-def _row(project: Name, version: str) -> hosted.HostedFile:
+def _row(project: NormalizedName, version: str) -> hosted.HostedFile:
     filename = wheel_name(project, version)
     sha256 = hashlib.sha256(filename.encode()).hexdigest()
     return hosted.HostedFile(
@@ -33,7 +33,7 @@ def _row(project: Name, version: str) -> hosted.HostedFile:
     )
 
 
-def _write(connection: Connection, projects: list[Name]) -> None:
+def _write(connection: Connection, projects: list[NormalizedName]) -> None:
     for project in projects:
         rows = [_row(project, f"1.{number}") for number in range(FILES_PER_PROJECT)]
         hosted.own(connection, "local", project, "A seeded project")
@@ -41,9 +41,9 @@ def _write(connection: Connection, projects: list[Name]) -> None:
         journal.append(connection, "bench", (row.entry("add file") for row in rows))
 
 
-async def seed_hosted(server: Wheelgate, files: int) -> list[Name]:
+async def seed_hosted(server: Wheelgate, files: int) -> list[NormalizedName]:
     """Rows only: the files are listed and journalled, and cannot be downloaded."""
-    projects = [Name(f"seeded-{number}") for number in range(files // FILES_PER_PROJECT)]
+    projects = [NormalizedName(f"seeded-{number}") for number in range(files // FILES_PER_PROJECT)]
     with closing(open_store(load(server.config, environ={}))) as store:
         await store.db.write(_write, projects)
     return projects

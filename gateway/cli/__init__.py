@@ -4,10 +4,10 @@ import gc
 
 import click
 
-from config import VERSION
-from config.errors import WheelgateError
-from gateway.cli import air_gap, explain, mirror, releases, serve, token, upkeep
-from gateway.cli.base import Group
+from wheelgate.core import VERSION
+from wheelgate.core.errors import WheelgateError
+from wheelgate.gateway.cli import config, explain, mirror, prefetch, releases, serve, token
+from wheelgate.gateway.cli.base import Group
 
 
 @click.group(cls=Group, epilog="Example: wheelgate serve")
@@ -22,8 +22,8 @@ for _command in (
     mirror.mirror,
     explain.explain,
     *releases.COMMANDS,
-    *upkeep.COMMANDS,
-    *air_gap.COMMANDS,
+    *config.COMMANDS,
+    *prefetch.COMMANDS,
 ):
     cli.add_command(_command)
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from config.loading import Source
-    from config.settings import Settings
-    from gateway.wiring import Gateway
-    from store.store import Store
+    from wheelgate.config.loading import Source
+    from wheelgate.config.settings import Settings
+    from wheelgate.gateway.app import App
+    from wheelgate.store.store import Store
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Group(Command, click.Group):
 
 
 def settings_source(**flags: object) -> "Source":
-    from config.loading import Source
+    from wheelgate.config.loading import Source
 
     noted = click.get_current_context().meta
     data_dir = noted.get("wheelgate.data_dir")
@@ -68,8 +68,8 @@ def load_settings() -> "Settings":
 
 
 def _settings_for_store(source: "Source") -> "Settings":
-    from config.errors import ConfigError
-    from gateway.store_guards import is_new_store
+    from wheelgate.core.errors import ConfigError
+    from wheelgate.services.store_guards import is_new_store
 
     settings = source.load()
     if is_new_store(settings):
@@ -86,9 +86,9 @@ def _settings_for_store(source: "Source") -> "Settings":
 def _run(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
-    from gateway.tuning import settle
+    from wheelgate.gateway.server.runtime import freeze_heap
 
-    settle()
+    freeze_heap()
     return asyncio.run(work)
 
 
@@ -96,7 +96,7 @@ def with_store(work: Callable[["Settings", "Store"], Awaitable[T]]) -> T:
     """For a command that calls no upstream, and so needs none of their secrets."""
     from contextlib import closing
 
-    from store.store import open_store
+    from wheelgate.store.store import open_store
 
     async def run(settings: "Settings") -> T:
         with closing(open_store(settings)) as store:
@@ -105,22 +105,22 @@ def with_store(work: Callable[["Settings", "Store"], Awaitable[T]]) -> T:
     return _run(run(_settings_for_store(settings_source())))
 
 
-def with_gateway(work: Callable[["Gateway"], Awaitable[T]], **flags: object) -> T:
+def with_app(work: Callable[["App"], Awaitable[T]], **flags: object) -> T:
 
-    from gateway.store_guards import require_own_indexes
-    from gateway.wiring import open_gateway
+    from wheelgate.gateway.app import open_app
+    from wheelgate.services.store_guards import require_own_indexes
 
     source = settings_source(**flags)
 
     async def run(settings: "Settings") -> T:
-        async with open_gateway(settings) as gateway:
-            await require_own_indexes(gateway.store.db, source)
-            return await work(gateway)
+        async with open_app(settings) as app:
+            await require_own_indexes(app.store.db, source)
+            return await work(app)
 
     return _run(run(_settings_for_store(source)))
 
 
 def duration(text: str) -> float:
-    from config.units import Duration
+    from wheelgate.core.units import Duration
 
     return Duration.parse(text)

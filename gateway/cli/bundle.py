@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
-from gateway.cli.base import Group, with_gateway
-from gateway.cli.output import json_option, print_json, progress_bar
+from wheelgate.gateway.cli.base import Group, with_app
+from wheelgate.gateway.cli.output import json_option, print_json, progress_bar
 
 if TYPE_CHECKING:
-    from gateway.air_gap.reading import Summary
+    from wheelgate.airgap.bundles.reader import Summary
+    from wheelgate.gateway.app import App
 
 MIN_PART = 1024
 trust_option = click.option(
@@ -35,7 +37,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _part_size(text: str) -> int:
-    from config.units import Size
+    from wheelgate.core.units import Size
 
     if (size := Size.parse(text)) < MIN_PART:
         raise ValueError(f"a part must be at least {Size(MIN_PART)}")
@@ -43,7 +45,7 @@ def _part_size(text: str) -> int:
 
 
 def _describe(summary: "Summary") -> str:
-    from config.units import Size
+    from wheelgate.core.units import Size
 
     since = f", since {summary.since[:12]}" if summary.since else ""
     return (
@@ -62,7 +64,7 @@ def key() -> None:
 @json_option
 def create(name: str, as_json: bool) -> None:
     """Write NAME.key, which signs, and NAME.pub, which the far side trusts."""
-    from gateway.air_gap.keys import create_key
+    from wheelgate.airgap.bundles.keys import create_key
 
     private, public, fingerprint = create_key(name)
     if as_json:
@@ -108,16 +110,24 @@ def export(
     as_json: bool,
 ) -> None:
     """Write the hosted and cached files that policy allows to one signed tar."""
-    from gateway.air_gap import exporting
-    from gateway.air_gap.prefetch import parse_targets
-    from protocol.names import printable
+    from wheelgate.airgap.bundles import exporter
+    from wheelgate.airgap.prefetch.planner import parse_targets
+    from wheelgate.core.names import printable
 
     if (pythons or platforms) and not locks:
         raise click.UsageError("--python and --platform need --lock")
     targets = parse_targets(pythons, platforms) if locks else []
-    order = exporting.Order(out, key, since, indexes, locks, targets, split)
+    order = exporter.ExportOptions(out, key, since, indexes, locks, targets, split)
+
+    async def run(app: "App") -> exporter.Exported:
+        stored = app.with_settings(replace(app.settings, offline=True)).indexes
+        try:
+            return await exporter.export(app.store, app.indexes, stored, order, show)
+        finally:
+            await stored.close()
+
     with progress_bar("Bytes") as show:
-        done = with_gateway(lambda g: exporting.export(g, order, show), offline=offline or None)
+        done = with_app(run, offline=offline or None)
     for warning in done.warnings:
         click.echo(f"Warning: {printable(warning)}", err=True)
     if as_json:
@@ -136,10 +146,12 @@ def export(
 @json_option
 def import_(file: Path, trust: tuple[Path, ...], as_json: bool) -> None:
     """Check a bundle, and apply all of it or none."""
-    from gateway.air_gap.importing import import_bundle
+    from wheelgate.airgap.bundles.importer import import_bundle
 
     with progress_bar("Bytes") as show:
-        done = with_gateway(lambda g: import_bundle(g, file, trust, show), offline=True)
+        done = with_app(
+            lambda g: import_bundle(g.store, g.indexes, file, trust, show), offline=True
+        )
     if as_json:
         print_json(done)
     else:
@@ -153,10 +165,10 @@ def import_(file: Path, trust: tuple[Path, ...], as_json: bool) -> None:
 @json_option
 def verify(file: Path, trust: tuple[Path, ...], as_json: bool) -> None:
     """Check a bundle's signature and every byte. It needs no data directory."""
-    from gateway.air_gap import reading
+    from wheelgate.airgap.bundles import reader
 
     with progress_bar("Bytes") as show:
-        summary = reading.verify(file, trust, show)
+        summary = reader.verify(file, trust, show)
     if as_json:
         print_json(summary)
     else:

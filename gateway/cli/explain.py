@@ -2,8 +2,8 @@
 
 import click
 
-from gateway.cli.base import Command, with_gateway
-from gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.base import Command, with_app
+from wheelgate.gateway.cli.output import json_option, print_json, print_table
 
 
 @click.command(cls=Command, epilog="Example: wheelgate explain main urllib3")
@@ -13,12 +13,11 @@ from gateway.cli.output import json_option, print_json, print_table
 @json_option
 def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
     """Show which layer answers for a project, and why each file is left out."""
-    from gateway import explain as explaining
-    from gateway.grants import OPERATOR
-    from protocol.names import normalise
+    from wheelgate.auth.principals import OPERATOR
+    from wheelgate.core.names import normalise
 
     name = normalise(project)
-    why, _ = with_gateway(lambda gateway: explaining.explain(gateway, OPERATOR, index, name))
+    why, _ = with_app(lambda app: app.explainer.explain(OPERATOR, index, name))
     if as_json:
         print_json(why)
         return

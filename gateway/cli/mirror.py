@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.base import Group, load_settings, with_gateway, with_store
-from gateway.cli.output import json_option, print_json, print_problems, progress_bar
+from wheelgate.gateway.cli.base import Group, load_settings, with_app, with_store
+from wheelgate.gateway.cli.output import json_option, print_json, print_problems, progress_bar
 
 
 @click.group(cls=Group, epilog="Example: wheelgate mirror sync team")
@@ -19,7 +19,7 @@ def mirror() -> None:
 def sync(index: str, as_json: bool) -> None:
     """Bring a follower up to date. Exits 1 if anything was set aside."""
     with progress_bar("Projects") as show:
-        report = with_gateway(lambda gateway: gateway.indexes.follower(index).sync(show))
+        report = with_app(lambda app: app.indexes.follower(index).sync(show))
     if as_json:
         print_json(report)
     else:
@@ -40,7 +40,7 @@ def verify(url: str, key: Path, as_json: bool) -> None:
     """Check every page and file of a mirrored index. Exits 1 if any is wrong."""
     import asyncio
 
-    from gateway.mirror_check import check_mirror
+    from wheelgate.hosted.replication.verification import check_mirror
 
     with progress_bar("Projects") as show:
         report = asyncio.run(check_mirror(url, key, load_settings().ca_file, show))
@@ -54,8 +54,8 @@ def verify(url: str, key: Path, as_json: bool) -> None:
 @mirror.command(epilog="Example: wheelgate mirror rollover")
 def rollover() -> None:
     """Replace the key that signs pages. Followers fetch new signatures at their next sync."""
-    from gateway.grants import OPERATOR
-    from gateway.server_key import ServerKeys
+    from wheelgate.auth.principals import OPERATOR
+    from wheelgate.services.server_key import ServerKeys
 
     with_store(lambda _, store: ServerKeys(store.db).roll_over(OPERATOR.name))
     click.echo("There is a new key at /serverkey")

@@ -21,7 +21,7 @@ def print_json(value: object) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns, never wrapped, so that a line can be copied or grepped."""
-    from protocol.names import printable
+    from wheelgate.core.names import printable
 
     cells = [
         [" ".join(printable("" if cell is None else str(cell)).split()) for cell in row]
@@ -55,7 +55,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def print_problems(problems: Iterable[str]) -> None:
     """On standard error, and then exit with 1 if there were any."""
-    from protocol.names import printable
+    from wheelgate.core.names import printable
 
     if lines := list(map(printable, problems)):
         click.echo("\n".join(lines), err=True)

@@ -5,22 +5,21 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from gateway.cli.base import Command, with_gateway
-from gateway.cli.output import json_option, print_json
+from wheelgate.gateway.cli.base import Command, with_app
+from wheelgate.gateway.cli.output import json_option, print_json
 
 if TYPE_CHECKING:
-    from gateway.grants import Caller
-    from gateway.release_changes import Act
-    from gateway.releases import Releases
+    from wheelgate.auth.principals import Principal
+    from wheelgate.services.release_changes import Act
+    from wheelgate.services.releases import Releases
 
 T = TypeVar("T")
 
 
-def _as_operator(work: Callable[["Releases", "Caller"], Awaitable[T]]) -> T:
-    from gateway.grants import OPERATOR
-    from gateway.releases import Releases
+def _as_operator(work: Callable[["Releases", "Principal"], Awaitable[T]]) -> T:
+    from wheelgate.auth.principals import OPERATOR
 
-    return with_gateway(lambda gateway: work(Releases(gateway), OPERATOR))
+    return with_app(lambda app: work(app.releases, OPERATOR))
 
 
 def _report(done: str, changed: list[str], as_json: bool) -> None:
@@ -49,8 +48,8 @@ def _change_command(verb: "Act", done: str, text: str, example: str) -> click.Co
         as_json: bool,
         permanent: bool = False,
     ) -> None:
-        from overlay.lifecycle import Selection
-        from protocol.names import normalise
+        from wheelgate.core.names import normalise
+        from wheelgate.hosted.lifecycle import Selection
 
         selection = Selection(normalise(project), version, file)
         action: Act = "purge" if permanent else verb
@@ -72,8 +71,8 @@ def _change_command(verb: "Act", done: str, text: str, example: str) -> click.Co
 @json_option
 def promote(source: str, target: str, project: str, version: str, as_json: bool) -> None:
     """Copy a release from one hosted index to another."""
-    from overlay.lifecycle import Selection
-    from protocol.names import normalise
+    from wheelgate.core.names import normalise
+    from wheelgate.hosted.lifecycle import Selection
 
     selection = Selection(normalise(project), version)
     _report(
@@ -86,7 +85,7 @@ def promote(source: str, target: str, project: str, version: str, as_json: bool)
 @click.argument("project")
 def release_name(index: str, project: str) -> None:
     """Give up a name that has no files left, so that later layers answer for it."""
-    from protocol.names import normalise
+    from wheelgate.core.names import normalise
 
     _as_operator(lambda releases, me: releases.release_name(me, index, normalise(project)))
     click.echo(f"{index} no longer owns {normalise(project)}")
@@ -100,7 +99,7 @@ def release_name(index: str, project: str) -> None:
 )
 def refresh(index: str, project: str, reset_serial: bool) -> None:
     """Ask the upstream for a project's page now. PROJECT is / for the root list."""
-    from protocol.names import ROOT, normalise
+    from wheelgate.core.names import ROOT, normalise
 
     name = ROOT if project == "/" else normalise(project)
     layers = _as_operator(lambda releases, me: releases.refresh(me, index, name, reset_serial))

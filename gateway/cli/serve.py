@@ -2,7 +2,7 @@
 
 import click
 
-from gateway.cli.base import Command, settings_source
+from wheelgate.gateway.cli.base import Command, settings_source
 
 
 @click.command(cls=Command, epilog="Example: wheelgate serve --host 0.0.0.0 --port 8381")
@@ -13,9 +13,9 @@ from gateway.cli.base import Command, settings_source
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    from gateway.tuning import use_system_allocator
+    from wheelgate.gateway.server.runtime import use_system_allocator
 
     use_system_allocator()
-    from gateway.process import run
+    from wheelgate.gateway.server.process import run
 
     run(settings_source(**flags))

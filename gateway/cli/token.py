@@ -2,8 +2,8 @@
 
 import click
 
-from gateway.cli.base import Group, duration, with_store
-from gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.base import Group, duration, with_store
+from wheelgate.gateway.cli.output import json_option, print_json, print_table
 
 
 @click.group(cls=Group, epilog="Example: wheelgate token list")
@@ -31,12 +31,14 @@ def create(
     name: str, more_grants: tuple[str, ...], grants: tuple[str, ...], expires: float | None
 ) -> None:
     """Create a token and print it. It cannot be shown again."""
-    from gateway.grants import OPERATOR
-    from gateway.tokens import create_token
+    from wheelgate.auth.principals import OPERATOR
+    from wheelgate.auth.tokens import create_token
 
     asked = grants + more_grants
     secret, made = with_store(
-        lambda settings, store: create_token(store.db, settings, OPERATOR, name, asked, expires)
+        lambda settings, store: create_token(
+            store.db, settings.graph, OPERATOR, name, asked, expires
+        )
     )
     click.echo(f"Created {name} with {made.grants}", err=True)
     click.echo(secret)
@@ -46,8 +48,8 @@ def create(
 @json_option
 def list_(as_json: bool) -> None:
     """List the tokens, without their secrets."""
-    from gateway.grants import OPERATOR
-    from gateway.tokens import list_tokens
+    from wheelgate.auth.principals import OPERATOR
+    from wheelgate.auth.tokens import list_tokens
 
     tokens = with_store(lambda _, store: list_tokens(store.db, OPERATOR))
     if as_json:
@@ -64,8 +66,8 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """Revoke a token. A running server refuses it at once."""
-    from gateway.grants import OPERATOR
-    from gateway.tokens import revoke_token
+    from wheelgate.auth.principals import OPERATOR
+    from wheelgate.auth.tokens import revoke_token
 
     with_store(lambda _, store: revoke_token(store.db, OPERATOR, name))
     click.echo(f"Revoked {name}")

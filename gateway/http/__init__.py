@@ -1,1 +1,1 @@
-"""The HTTP server and its routes."""
+"""What all HTTP routes share: connections, routing and the response cache."""

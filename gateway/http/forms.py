@@ -7,10 +7,10 @@ import multipart
 from aiohttp import hdrs, web
 from aiohttp.http_exceptions import HttpProcessingError
 
-from config.units import KIB, MIB, Size
-from overlay.distributions import FORM_DIGESTS
-from protocol.errors import Invalid, TooLarge, TooSlow
-from store.scratch import Digests, Partial
+from wheelgate.core.errors import Invalid, TooLarge, TooSlow
+from wheelgate.core.units import KIB, MIB, Size
+from wheelgate.hosted.distributions import FORM_DIGESTS
+from wheelgate.store.blobs.temp_files import Digests, TempFile
 
 MAX_FIELDS = 10_000
 MAX_FIELD_BYTES = Size(32 * MIB)
@@ -47,7 +47,7 @@ async def small_body(request: web.BaseRequest, limit: Size, idle_timeout: float)
 
 
 class UploadForm:
-    def __init__(self, target: Partial, limit: Size, before_file: Callable[["UploadForm"], None]):
+    def __init__(self, target: TempFile, limit: Size, before_file: Callable[["UploadForm"], None]):
         """`before_file` can refuse the upload from the fields so far, before a byte is stored."""
         self.fields: dict[str, str] = {}
         self.filename = ""

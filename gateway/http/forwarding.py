@@ -5,8 +5,8 @@ import re
 
 from aiohttp import hdrs, web
 
-from config.settings import Settings
-from protocol.errors import Invalid
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import Invalid
 
 _BASE = re.compile(r"https?://[\w.:\[\]-]{1,260}(?:/[\w.~%-]+)*", re.ASCII)
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import mimeparse
 from aiohttp import hdrs, web
 
-from protocol.simple_render import HTML, JSON, LEGACY_HTML
+from wheelgate.formats.simple_render import HTML, JSON, LEGACY_HTML
 
 _OFFERS = (JSON, HTML, LEGACY_HTML)  # A tie goes to the last.
 _CODING = re.compile(r"\s*([\w*-]+)\s*(?:;\s*q\s*=\s*([0-9.]+)\s*)?")

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from config.settings import Settings
-from gateway.grants import Caller
-from gateway.http.forwarding import without_port
-from protocol.errors import Invalid, NotAllowed, NotFound
-from protocol.names import Name, normalise
+from wheelgate.auth.principals import Principal
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import Invalid, NotAllowed, NotFound
+from wheelgate.core.names import NormalizedName, normalise
+from wheelgate.gateway.http.forwarding import without_port
 
 RPC_PATHS = ("/pypi", "/pypi/", "/RPC2")
 Kind = Literal["listing", "files", "uploads", "other"]
@@ -29,9 +29,9 @@ class At(Flag):
 
 
 @dataclass(slots=True)
-class Call:
+class RequestContext:
     request: web.BaseRequest
-    caller: Caller
+    principal: Principal
     path: str
     """Undecoded, without the path prefix and the query."""
     params: dict[str, str]
@@ -44,14 +44,14 @@ class Call:
         return "../" * (self.path.count("/") - 1) or "./"
 
     @property
-    def project(self) -> Name:
+    def project(self) -> NormalizedName:
         try:
             return normalise(self.params["project"])
         except Invalid as error:
             raise NotFound(str(error)) from error
 
 
-Handler = Callable[[Call], Awaitable[web.StreamResponse]]
+Handler = Callable[[RequestContext], Awaitable[web.StreamResponse]]
 
 
 class Route(NamedTuple):
@@ -77,7 +77,9 @@ class Router:
         self.routes = list(routes)
         self._default = settings.default_index
         self._exposed = {name for name, index in settings.index.items() if index.exposed}
-        self._pypi_takes_uploads = "pypi" in self._exposed and bool(settings.upload_target("pypi"))
+        self._pypi_takes_uploads = "pypi" in self._exposed and bool(
+            settings.graph.upload_target("pypi")
+        )
         self._hosts = {
             host.lower(): name for name, index in settings.index.items() for host in index.hostnames
         }
@@ -119,14 +121,14 @@ class Router:
         yield At.ROOT, mounted, path
 
 
-def redirect(call: Call, location: str) -> web.Response:
-    query = call.request.rel_url.raw_query_string
+def redirect(context: RequestContext, location: str) -> web.Response:
+    query = context.request.rel_url.raw_query_string
     return web.Response(status=301, headers={"Location": location + (f"?{query}" if query else "")})
 
 
-def exposed_index(settings: Settings, call: Call) -> str:
+def exposed_index(settings: Settings, context: RequestContext) -> str:
     """The index that the route's pattern names."""
-    index = call.params["index"]
+    index = context.params["index"]
     if index not in settings.index or not settings.index[index].exposed:
         raise NotFound("There is no such index")
     return index

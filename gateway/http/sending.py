@@ -11,11 +11,11 @@ from typing import BinaryIO
 
 from aiohttp import hdrs, web
 
-from config.errors import WheelgateError
-from config.units import KIB
-from gateway.http.answers import Answer
-from protocol.model import OnDisk, Streamed
-from store.verifying import CHECKED_FIRST, Stored
+from wheelgate.core.errors import WheelgateError
+from wheelgate.core.model import OnDisk, Streamed
+from wheelgate.core.units import KIB
+from wheelgate.gateway.http.responses import CachedResponse
+from wheelgate.store.blobs.verification import CHECKED_FIRST, StoredBlob
 
 log = logging.getLogger(__name__)
 PIECE = 256 * KIB
@@ -28,7 +28,7 @@ def _is_known(request: web.BaseRequest, etag: str | None) -> bool:
     return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in tags)
 
 
-def _asked_range(request: web.BaseRequest, answer: Answer) -> range | None:
+def _asked_range(request: web.BaseRequest, answer: CachedResponse) -> range | None:
     """None for the whole. An empty range cannot be satisfied."""
     asked = _ONE_RANGE.fullmatch(request.headers.get(hdrs.RANGE, ""))
     if not asked or answer.size is None or "Accept-Ranges" not in answer.headers:
@@ -43,7 +43,7 @@ def _asked_range(request: web.BaseRequest, answer: Answer) -> range | None:
     return range(int(first), min(int(last) + 1, answer.size) if last else answer.size)
 
 
-async def send(request: web.BaseRequest, answer: Answer) -> web.StreamResponse:
+async def send(request: web.BaseRequest, answer: CachedResponse) -> web.StreamResponse:
     """Raises FileNotFoundError or Damaged, with nothing sent, for a stored file that is so."""
     if _is_known(request, answer.etag):
         return web.Response(status=304, headers=answer.headers)
@@ -76,7 +76,7 @@ async def _send_file(
     request: web.BaseRequest, response: web.StreamResponse, file: OnDisk, start: int, stop: int
 ) -> None:
     with file.path.open("rb") as opened:
-        if not isinstance(file, Stored) or not file.begin_check(opened.fileno()):
+        if not isinstance(file, StoredBlob) or not file.begin_check(opened.fileno()):
             await response.prepare(request)
         elif stop - start <= CHECKED_FIRST:
             await file.confirm(opened.fileno())

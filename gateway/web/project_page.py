@@ -9,29 +9,34 @@ from urllib.parse import urlencode
 from aiohttp import web
 from packaging.metadata import RawMetadata
 
-from gateway.descriptions import describe_release
-from gateway.explain import explain
-from gateway.grants import ANONYMOUS, Action, Caller
-from gateway.http.forwarding import Forwarding
-from gateway.http.routing import exposed_index
-from gateway.http.simple import files_folder
-from gateway.release_changes import Act
-from gateway.releases import Releases
-from gateway.web import project as arranging
-from gateway.web.pages import address_of
-from gateway.web.project import DELETED, FILES_PER_PAGE, RELEASES_PER_PAGE, Release, sliced
-from gateway.web.readme import readme_html
-from gateway.web.reports import number_in, text_in
-from gateway.web.snippets import install_command
-from gateway.web.visits import Visit
-from gateway.wiring import Gateway
-from overlay.lifecycle import RESTORABLE_FOR, Selection
-from protocol.cpu import compute
-from protocol.errors import Invalid, Unavailable
-from protocol.model import File, Lookup
-from protocol.names import Name, parse_version
-from protocol.simple_render import file_url
-from store import overview
+from wheelgate.auth.principals import ANONYMOUS, Action, Principal
+from wheelgate.core.cpu import compute
+from wheelgate.core.errors import Invalid, Unavailable
+from wheelgate.core.model import File, Lookup
+from wheelgate.core.names import NormalizedName, parse_version
+from wheelgate.formats.simple_render import file_url
+from wheelgate.gateway.app import App
+from wheelgate.gateway.http.forwarding import Forwarding
+from wheelgate.gateway.http.reports import number_in, text_in
+from wheelgate.gateway.http.routing import exposed_index
+from wheelgate.gateway.routes.simple import files_folder
+from wheelgate.gateway.web import project_view as arranging
+from wheelgate.gateway.web.page_context import PageContext
+from wheelgate.gateway.web.pages import address_of
+from wheelgate.gateway.web.project_view import (
+    DELETED,
+    FILES_PER_PAGE,
+    RELEASES_PER_PAGE,
+    Release,
+    sliced,
+)
+from wheelgate.gateway.web.readme import readme_html
+from wheelgate.gateway.web.snippets import install_command
+from wheelgate.hosted.lifecycle import RESTORABLE_FOR, Selection
+from wheelgate.services.descriptions import describe_release
+from wheelgate.services.release_changes import Act
+from wheelgate.services.releases import Releases
+from wheelgate.store.tables import overview
 
 DESCRIPTION_PATIENCE = 5.0
 
@@ -45,28 +50,28 @@ class Controls(NamedTuple):
 
 
 class ProjectPage:
-    def __init__(self, gateway: Gateway, forwarding: Forwarding, releases: Releases) -> None:
-        self._gateway = gateway
-        self._settings = gateway.settings
+    def __init__(self, app: App, forwarding: Forwarding, releases: Releases) -> None:
+        self._app = app
+        self._settings = app.settings
         self._forwarding = forwarding
         self._releases = releases
 
-    async def show(self, visit: Visit) -> web.Response:
-        call, caller = visit.call, visit.sight.caller
-        index, project = exposed_index(self._settings, call), call.project
-        asked = text_in(call, "version") if "version" in call.request.query else None
-        why, found = await explain(self._gateway, caller, index, project)
-        writable = self._writable(caller, found, project)
-        deleted = await self._gateway.store.db.read(
+    async def show(self, visit: PageContext) -> web.Response:
+        context, principal = visit.context, visit.visibility.principal
+        index, project = exposed_index(self._settings, context), context.project
+        asked = text_in(context, "version") if "version" in context.request.query else None
+        why, found = await self._app.explainer.explain(principal, index, project)
+        writable = self._writable(principal, found, project)
+        deleted = await self._app.store.db.read(
             overview.deleted_since, writable, project, time.time() - RESTORABLE_FOR
         )
         arrange = partial(arranging.arrange, why, found, deleted, asked)
         view = await compute(len(why.files) + len(deleted), arrange)
         release = view.chosen or Release("", [])
-        shelf = number_in(call, "releases") or view.place // RELEASES_PER_PAGE + 1
-        files = sliced(release.files, number_in(call, "files") or 1, FILES_PER_PAGE)
+        shelf = number_in(context, "releases") or view.place // RELEASES_PER_PAGE + 1
+        files = sliced(release.files, number_in(context, "files") or 1, FILES_PER_PAGE)
         shown = (view.offered[file.filename] for file in files.items if not file.left_out)
-        address = address_of(self._gateway, self._forwarding, call, index)
+        address = address_of(self._app, self._forwarding, context, index)
         pin = f"{project}=={release.version}" if parse_version(release.version) else project
         return await visit.page(
             "project",
@@ -79,41 +84,41 @@ class ProjectPage:
             files=files,
             urls={file.filename: self._url(visit, index, file) for file in shown},
             install=install_command(address, pin) if view.offered else "",
-            neighbours=next(iter(visit.sight.ways_to(index, project)), index),
-            controls=self._controls(caller, index, project, release, writable),
+            neighbours=next(iter(visit.visibility.ways_to(index, project)), index),
+            controls=self._controls(principal, index, project, release, writable),
             restorable_for=RESTORABLE_FOR,
-            may_refresh=bool(found.asked) and caller.may(Action.WRITE, index, project),
+            may_refresh=bool(found.asked) and principal.may(Action.WRITE, index, project),
             **await self._described(project, list(view.offered.values())),
         )
 
-    async def change(self, visit: Visit) -> web.Response:
-        call, caller, form = visit.call, visit.sight.caller, visit.form
-        index, project = exposed_index(self._settings, call), call.project
-        verb, version = call.params["verb"], form.get("version")
+    async def change(self, visit: PageContext) -> web.Response:
+        context, principal, form = visit.context, visit.visibility.principal, visit.form
+        index, project = exposed_index(self._settings, context), context.project
+        verb, version = context.params["verb"], form.get("version")
         if verb == "refresh":
-            changed = await self._releases.refresh(caller, index, project)
+            changed = await self._releases.refresh(principal, index, project)
         elif version is None:  # It would mean every release.
             raise Invalid("The form names no version")
         elif verb == "promote":
             selection = Selection(project, version)
-            changed = await self._releases.promote(caller, index, form.get("to", ""), selection)
+            changed = await self._releases.promote(principal, index, form.get("to", ""), selection)
         else:
             selection = Selection(project, version, form.get("file") or None)
             changed = await self._releases.change(
-                caller, cast(Act, verb), index, selection, form.get("reason", "")
+                principal, cast(Act, verb), index, selection, form.get("reason", "")
             )
         query = {"done": verb, "count": len(changed)}
         query |= {} if version is None else {"version": version}
         return visit.go_to(f"-/indexes/{index}/projects/{project}?{urlencode(query)}")
 
-    async def _described(self, project: Name, files: list[File]) -> dict[str, object]:
+    async def _described(self, project: NormalizedName, files: list[File]) -> dict[str, object]:
         """From files that are offered, so nothing that a rule leaves out is ever fetched."""
         metadata: RawMetadata = {}
         is_unavailable = False
         try:
             async with asyncio.timeout(DESCRIPTION_PATIENCE):
                 if files:
-                    metadata = await describe_release(self._gateway.indexes, project, files)
+                    metadata = await describe_release(self._app.indexes, project, files)
         except (Unavailable, TimeoutError):
             is_unavailable = True
         kind = metadata.get("description_content_type", "")
@@ -125,27 +130,32 @@ class ProjectPage:
             "links": arranging.links(metadata),
         }
 
-    def _url(self, visit: Visit, index: str, file: File) -> str:
+    def _url(self, visit: PageContext, index: str, file: File) -> str:
         """File routes take no cookie, so a public file is linked where it needs no token."""
-        is_open = self._settings.index[file.layer].exposed and self._gateway.access.may_read(
+        is_open = self._settings.index[file.layer].exposed and self._app.access.may_read(
             ANONYMOUS, file.layer
         )
-        through = file.layer if is_open and self._gateway.access.is_guarded(index) else index
-        return file_url(files_folder(visit.call.to_root, through, visit.call.project), file)
+        through = file.layer if is_open and self._app.access.is_guarded(index) else index
+        return file_url(files_folder(visit.context.to_root, through, visit.context.project), file)
 
-    def _writable(self, caller: Caller, found: Lookup, project: Name) -> list[str]:
-        hosted = (name for name in found.layers if self._settings.index[name].hosted)
-        return [name for name in hosted if caller.may(Action.WRITE, name, project)]
+    def _writable(self, principal: Principal, found: Lookup, project: NormalizedName) -> list[str]:
+        hosted = (name for name in found.layers if self._settings.index[name].kind == "hosted")
+        return [name for name in hosted if principal.may(Action.WRITE, name, project)]
 
     def _controls(
-        self, caller: Caller, index: str, project: Name, release: Release, writable: list[str]
+        self,
+        principal: Principal,
+        index: str,
+        project: NormalizedName,
+        release: Release,
+        writable: list[str],
     ) -> Controls:
         indexes, listed = self._settings.index, release.listed
-        may_write = caller.may(Action.WRITE, index, project)
+        may_write = principal.may(Action.WRITE, index, project)
         mine = [
             file
             for file in listed
-            if (file.layer in writable if indexes[file.layer].hosted else may_write)
+            if (file.layer in writable if indexes[file.layer].kind == "hosted" else may_write)
         ]
         rules = {file.left_out for file in release.files}
         useful = {
@@ -161,6 +171,9 @@ class ProjectPage:
         targets = [
             name
             for name, each in indexes.items()
-            if source and each.hosted and name != source and caller.may(Action.WRITE, name, project)
+            if source
+            and each.kind == "hosted"
+            and name != source
+            and principal.may(Action.WRITE, name, project)
         ]
         return Controls([verb for verb in useful if useful[verb]], source, targets)

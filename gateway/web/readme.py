@@ -8,8 +8,8 @@ from html import escape
 
 from cachetools import LRUCache
 
-from config.units import KIB, MIB
-from protocol.names import printable
+from wheelgate.core.names import printable
+from wheelgate.core.units import KIB, MIB
 
 log = logging.getLogger(__name__)
 

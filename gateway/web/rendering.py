@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from config import VERSION
-from gateway.http.routing import Call
-from protocol.errors import NotFound
+from wheelgate.core import VERSION
+from wheelgate.core.errors import NotFound
+from wheelgate.gateway.http.routing import RequestContext
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -33,7 +33,7 @@ def _asset(name: str) -> tuple[bytes, str]:
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    from gateway.web import charts, wording
+    from wheelgate.gateway.web import charts, template_filters
 
     environment = Environment(
         loader=FileSystemLoader(_FOLDER / "templates"),
@@ -43,11 +43,11 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(wording.FILTERS)
+    environment.filters.update(template_filters.FILTERS)
     environment.globals.update(
         asset=lambda name: f"-/static/{name}?v={_asset(name)[1]}",
         chart=charts.chart,
-        with_query=wording.with_query,
+        with_query=template_filters.with_query,
         wheelgate_version=VERSION,
     )
     return environment
@@ -61,11 +61,11 @@ async def render(template: str, values: Mapping[str, object]) -> bytes:
     return await asyncio.get_running_loop().run_in_executor(_thread, work)
 
 
-async def asset(call: Call) -> web.StreamResponse:
-    if (name := call.params["name"]) not in _ASSETS:
+async def asset(context: RequestContext) -> web.StreamResponse:
+    if (name := context.params["name"]) not in _ASSETS:
         raise NotFound("There is nothing at this URL")
     body, version = await asyncio.get_running_loop().run_in_executor(_thread, _asset, name)
-    is_pinned = call.request.query.get("v") == version
+    is_pinned = context.request.query.get("v") == version
     headers = {
         "Cache-Control": "public, max-age=31536000, immutable" if is_pinned else "no-cache",
         "X-Content-Type-Options": "nosniff",

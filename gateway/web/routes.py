@@ -4,41 +4,41 @@ import re
 
 from aiohttp import web
 
-from gateway.access import Authenticator
-from gateway.http.api import ApiRoutes
-from gateway.http.forwarding import Forwarding
-from gateway.http.routing import At, Call, Kind, Route, redirect
-from gateway.releases import Releases
-from gateway.usage import Usage
-from gateway.web.account import AccountPages
-from gateway.web.pages import Pages
-from gateway.web.project_page import ProjectPage
-from gateway.web.rendering import asset
-from gateway.web.reports import Reports
-from gateway.web.sessions import Sessions
-from gateway.web.visits import View, Visits
-from gateway.wiring import Gateway
+from wheelgate.auth.authenticator import Authenticator
+from wheelgate.gateway.api.routes import ApiRoutes
+from wheelgate.gateway.app import App
+from wheelgate.gateway.http.forwarding import Forwarding
+from wheelgate.gateway.http.reports import Reports
+from wheelgate.gateway.http.routing import At, Kind, RequestContext, Route, redirect
+from wheelgate.gateway.web.account import AccountPages
+from wheelgate.gateway.web.page_context import PageMiddleware, View
+from wheelgate.gateway.web.pages import Pages
+from wheelgate.gateway.web.project_page import ProjectPage
+from wheelgate.gateway.web.rendering import asset
+from wheelgate.gateway.web.sessions import Sessions
+from wheelgate.services.usage import Usage
 
 PROJECT = "/-/indexes/{index}/projects/{project}"
 VERBS = "yank|unyank|delete|undelete|hide|unhide|promote|refresh"
 
 
 def web_routes(
-    gateway: Gateway, tokens: Authenticator, forwarding: Forwarding, usage: Usage
+    app: App, tokens: Authenticator, forwarding: Forwarding, usage: Usage
 ) -> list[Route]:
     """The pages and the management API."""
-    releases, reports = Releases(gateway), Reports(gateway, usage)
-    sessions = Sessions(gateway.store.db, tokens, forwarding)
-    visits = Visits(sessions, reports, gateway.settings.idle_timeout)
-    pages, account = Pages(gateway, forwarding, reports), AccountPages(gateway, sessions, visits)
-    project = ProjectPage(gateway, forwarding, releases)
+    releases = app.releases
+    reports = Reports(app.store.db, app.indexes, app.access, usage, app.settings.max_cache_size)
+    sessions = Sessions(app.store.db, tokens, forwarding)
+    visits = PageMiddleware(sessions, reports, app.settings.idle_timeout)
+    pages, account = Pages(app, forwarding, reports), AccountPages(app, sessions, visits)
+    project = ProjectPage(app, forwarding, releases)
 
     def page(
         method: str, pattern: str, view: View, kind: Kind = "other", needs_session: bool = True
     ) -> Route:
         return Route(method, pattern, At.ROOT, visits.handler(view, needs_session), kind)
 
-    prefix = gateway.settings.path_prefix.rstrip("/")
+    prefix = app.settings.path_prefix.rstrip("/")
     return [
         page("GET", "/", pages.home),
         page("GET", "/-/search", pages.search, "listing"),
@@ -55,9 +55,9 @@ def web_routes(
         page("POST", "/-/tokens/{name}/revoke", account.revoke_token),
         Route("GET", "/-/static/{name}", At.ROOT, asset),
         *([Route("GET", re.escape(prefix), At.ROOT, _add_slash)] if prefix else []),
-        *ApiRoutes(gateway, releases, reports).routes(),
+        *ApiRoutes(app, releases, reports).routes(),
     ]
 
 
-async def _add_slash(call: Call) -> web.StreamResponse:
-    return redirect(call, f"./{call.path.rpartition('/')[2]}/")
+async def _add_slash(context: RequestContext) -> web.StreamResponse:
+    return redirect(context, f"./{context.path.rpartition('/')[2]}/")

@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from gateway.access import Authenticator
-from gateway.grants import ANONYMOUS, Caller
-from gateway.http.forwarding import Forwarding
-from gateway.tokens import digest_of
-from protocol.errors import Forbidden, Unauthenticated
-from store import sessions
-from store.database import Database
+from wheelgate.auth.authenticator import Authenticator
+from wheelgate.auth.principals import ANONYMOUS, Principal
+from wheelgate.auth.tokens import digest_of
+from wheelgate.core.errors import Forbidden, Unauthenticated
+from wheelgate.gateway.http.forwarding import Forwarding
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import sessions
 
 COOKIE = "wheelgate_session"
 LIFETIME = 12 * 3600
@@ -46,7 +46,7 @@ class Sessions:
         self._tokens = tokens
         self._forwarding = forwarding
 
-    async def caller(self, cookie: str) -> Caller:
+    async def principal(self, cookie: str) -> Principal:
         """The token is looked up each time, so a session ends with it."""
         session = await self._db.read(sessions.get, digest_of(cookie)) if cookie else None
         return await self._tokens.by_digest(session.token_digest) if session else ANONYMOUS
@@ -57,7 +57,7 @@ class Sessions:
         if not (await self._tokens.by_digest(digest)).is_known:
             raise Unauthenticated("That token is wrong, expired or revoked")
         session = sessions.Session(digest, time.time() + LIFETIME)
-        await self._db.write_cache(sessions.add, digest_of(cookie), session)
+        await self._db.write_nondurable(sessions.add, digest_of(cookie), session)
         return cookie
 
     async def end(self, cookie: str) -> None:

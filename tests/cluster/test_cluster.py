@@ -93,7 +93,7 @@ async def test_three_nodes_behind_nginx_lose_nothing_when_one_is_killed(node, up
 
 
 async def test_a_change_reaches_another_node_by_notification(serve, shared, monkeypatch):
-    monkeypatch.setattr("gateway.jobs.POLL_INTERVAL", 3600)
+    monkeypatch.setattr("wheelgate.gateway.server.jobs.POLL_INTERVAL", 3600)
     one, two = await serve(top=shared), await serve(top=shared)
     token = await one.token("read:local:*", name="reader")
     await one.publish(ACME)
@@ -131,19 +131,21 @@ async def test_a_flapping_cdn_never_lowers_the_stored_serial(node, postgres, sha
 
 
 async def test_without_postgres(serve, shared, postgres, upstream, monkeypatch):
-    monkeypatch.setattr("gateway.access.TRUSTED_FOR", 4)
+    monkeypatch.setattr("wheelgate.auth.access.TRUSTED_FOR", 4)
     gate = await serve(top=shared, pypi='ttl = "1s"')
     upstream.add(LIB)
     await gate.publish(ACME)
-    warm = ["/pypi/simple/lib/", LIB.path("pypi"), LIB.path("pypi") + ".metadata"]
+    responses = ["/pypi/simple/lib/", LIB.path("pypi"), LIB.path("pypi") + ".metadata"]
     for _ in range(2):
-        assert all([await gate.is_ok(path) for path in (*warm, "/local/simple/acme/")])
+        assert all([await gate.is_ok(path) for path in (*responses, "/local/simple/acme/")])
         await eventually(lambda: not list(gate.data.glob("tmp/*")))
     with stopped(postgres):
         assert (await gate.upload(wheel("new"))).status == 503
         await until_status(503, lambda: gate.get("/-/ready"))
         await until_status(503, lambda: gate.get("/local/simple/acme/"))
-        assert all([await gate.is_ok(path) and await gate.is_ok(path, token=None) for path in warm])
+        assert all(
+            [await gate.is_ok(path) and await gate.is_ok(path, token=None) for path in responses]
+        )
         with pytest.raises(xmlrpc.client.Fault, match="-32403"):
             await gate.rpc("changelog_since_serial", 0)
     await until_status(200, lambda: gate.get("/-/ready"))

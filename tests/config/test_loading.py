@@ -1,7 +1,7 @@
 import pytest
 
-from config.errors import ConfigError
-from config.loading import load, pypi_url
+from wheelgate.config.loading import load, pypi_url
+from wheelgate.core.errors import ConfigError
 
 HOSTED = "[index.a]\nhosted = true\n"
 CACHED = '[index.a]\nupstream = "http://upstream.example"\n'
@@ -17,7 +17,7 @@ def test_with_no_file(tmp_path, monkeypatch):
     settings = load(environ={})
     assert (settings.host, settings.port, settings.default_index) == ("127.0.0.1", 8381, "main")
     assert settings.data_dir == tmp_path / "wheelgate-data"
-    assert settings.tree("main") == ["main", "local", "pypi"]
+    assert settings.graph.tree("main") == ["main", "local", "pypi"]
     assert (settings.index["pypi"].upstream, settings.index["pypi"].ttl) == ((pypi_url(),), 300)
 
 

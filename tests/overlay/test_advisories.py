@@ -3,12 +3,12 @@ import random
 
 import pytest
 
-from config.settings import Policy
-from overlay.advisory_files import read_source
-from overlay.policy import blocking
-from protocol.errors import Unavailable
-from protocol.osv import SEVERITIES, Advisory, parse_advisories, with_aliases
 from tests.support.dists import wheel, zip_of
+from wheelgate.config.indexes import Policy
+from wheelgate.core.errors import Unavailable
+from wheelgate.formats.osv import SEVERITIES, Advisory, parse_advisories, with_aliases
+from wheelgate.overlay.advisory_files import read_source
+from wheelgate.overlay.policy import blocking
 
 HIJACKED = "The project on PyPI was taken over by phishing,\n  and a malicious release followed."
 VERSIONS = ["0.1.5", "0.1.6", "0.1.7", "1.8.4", "1.8.5", "1.9", "1.10"]
@@ -170,9 +170,9 @@ async def test_damage_to_a_source_loosens_nothing_and_is_reported(
     upstream.add(*(wheel("lib", version) for version in ("0.1.6", "1.9", "1.10")))
 
     async def after_a_refresh():
-        await gate.running.gateway.indexes.advisories["pypi"].refresh()
+        await gate.running.app.indexes.advisories["pypi"].refresh()
         names = ("advisories_skipped", "advisory_failures")
-        counts = [gate.running.gateway.tally[name, "pypi"] for name in names]
+        counts = [gate.running.app.counters[name, "pypi"] for name in names]
         return await gate.versions("lib"), *counts
 
     assert await after_a_refresh() == (["1.9"], 1, 0)
@@ -197,4 +197,4 @@ async def test_an_emptied_download_does_not_replace_the_last_copy(serve, upstrea
     upstream.blobs["/a.yaml"] = b"[]"
     await gate.restart()
     assert await gate.versions("lib") == ["1.9"]
-    assert gate.running.gateway.tally["advisory_failures", "pypi"] >= 1
+    assert gate.running.app.counters["advisory_failures", "pypi"] >= 1

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol.osv import Advisory
-from protocol.times import iso
 from tests.support.dists import sdist, wheel, zip_of
 from tests.support.programs import eventually, install
 from tests.support.upstream import reply
+from wheelgate.core.times import iso
+from wheelgate.formats.osv import Advisory
 
 OLD, NEW = wheel("lib", "1.0"), wheel("lib", "2.0", size=5000)
 DAY = 86400
@@ -195,8 +195,8 @@ async def test_a_removal_upstream_keeps_the_bytes_and_a_quarantine_always_blocks
 ):
     gate = await serve(pypi=f'ttl = "0s"\non_removal = "{on_removal}"')
     upstream.add(OLD, NEW)
-    await gate.running.gateway.indexes.cached_files["pypi"].fetch(
-        "lib", (await gate.running.gateway.indexes.files("pypi", "lib", "-", NEW.filename))[0][0]
+    await gate.running.app.indexes.cached_files["pypi"].fetch(
+        "lib", (await gate.running.app.catalog.files("pypi", "lib", "-", NEW.filename))[0][0]
     )
     upstream.remove(NEW)
     upstream.blobs.clear()

@@ -6,11 +6,11 @@ import random
 import aiohttp
 import pytest
 
-from store import cached_files
-from store.scratch import Partial, disk_errors
 from tests.support.dists import wheel
 from tests.support.programs import eventually
 from tests.support.upstream import sending
+from wheelgate.store.blobs.temp_files import TempFile, disk_errors
+from wheelgate.store.tables import cached_files
 
 DISTS = [wheel(f"lib{n}", size=300_000) for n in range(30)]
 
@@ -28,7 +28,7 @@ async def fetch(gate, dist):
 async def test_three_times_the_cap_is_served_right_and_the_cap_holds(serve, upstream):
     gate = await serve(top='max_cache_size = "3MB"')
     upstream.add(*DISTS)
-    hosted, db = wheel("acme", size=4_000_000), gate.running.gateway.store.db
+    hosted, db = wheel("acme", size=4_000_000), gate.running.app.store.db
     await gate.publish(hosted)
 
     async def client(chance):
@@ -49,8 +49,8 @@ async def test_the_least_recently_used_goes_first_and_never_a_pinned_one(serve, 
     for dist in (pinned, used, idle):
         await fetch(gate, dist)
     await gate.running.usage.flush()
-    db = gate.running.gateway.store.db
-    (row,) = (await db.read(cached_files.held, "pypi", pinned.project)).values()
+    db = gate.running.app.store.db
+    (row,) = (await db.read(cached_files.of_project, "pypi", pinned.project)).values()
     await db.write(cached_files.save, row._replace(pinned=True, used_at=0))
     await fetch(gate, used)
     await gate.running.usage.flush()
@@ -76,7 +76,7 @@ async def test_on_a_nearly_full_disk_downloads_pass_through_and_uploads_fail(ser
 
 @pytest.mark.field_case(10)
 async def test_a_disk_that_fills_in_mid_write(gate, upstream, monkeypatch):
-    append = Partial.append
+    append = TempFile.append
 
     def append_until_full(partial, chunk):
         append(partial, chunk[: max(0, 700_000 - partial.size)])
@@ -84,7 +84,7 @@ async def test_a_disk_that_fills_in_mid_write(gate, upstream, monkeypatch):
             with disk_errors():
                 raise OSError(errno.ENOSPC, "full")
 
-    monkeypatch.setattr(Partial, "append", append_until_full)
+    monkeypatch.setattr(TempFile, "append", append_until_full)
     large = wheel("lib", size=2_000_000)
     upstream.add(large)
     await asyncio.gather(*(fetch(gate, large) for _ in range(3)))

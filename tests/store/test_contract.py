@@ -10,22 +10,27 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from config.loading import load
-from overlay.publishing import publish
-from protocol.errors import Invalid
-from store import changes, counters, downloads, hosted, journal, pages, references, schema, state
-from store.content import chunks_of, read_whole
-from store.migrate import alembic_config, current_revision
-from store.scratch import Digests
-from store.store import open_store
 from tests.support.dists import wheel
 from tests.support.programs import eventually
+from wheelgate.config.loading import load
+from wheelgate.core.errors import Invalid
+from wheelgate.hosted.upload import publish
+from wheelgate.store.blobs import references
+from wheelgate.store.blobs.content import chunks_of, read_whole
+from wheelgate.store.blobs.temp_files import Digests
+from wheelgate.store.db import changes, schema
+from wheelgate.store.db.migrate import alembic_config, current_revision
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import downloads, hosted, hourly_counters, journal, pages, state
 
 ENTRY = journal.Entry("local", "p", "1", "add file f")
 
 
 @pytest.fixture(
-    params=["sqlite", *(pytest.param(b, marks=pytest.mark.services) for b in ("postgres", "s3"))]
+    params=[
+        "sqlite",
+        *(pytest.param(b, marks=pytest.mark.services) for b in ("postgres", "s3")),
+    ]
 )
 def stores(request, tmp_path):
     """Two handles on one store, as two processes would have."""
@@ -91,17 +96,17 @@ async def test_a_failed_write_leaves_nothing_and_a_good_one_voids_stamps(stores)
     assert await stores[0].db.read(journal.head) == 0
     await stores[0].db.write(journal.append, "t", [ENTRY])
     await stores[1].db.sync()
-    assert [stamp.is_void for stamp in stamps] == [True, True, False]
+    assert [stamp.is_invalid for stamp in stamps] == [True, True, False]
 
 
 async def test_a_process_that_fell_behind_the_trimmed_changes_voids_everything(stores, monkeypatch):
     monkeypatch.setattr(changes, "KEPT", 1)
     stamp = stores[1].db.watch("pypi", "lib")
     for project in ("lib", "other"):
-        await stores[0].db.write(changes.announce, "pypi", project)
+        await stores[0].db.write(changes.invalidate, "pypi", project)
     await stores[0].db.write(changes.trim)
     await stores[1].db.sync()
-    assert stamp.is_void
+    assert stamp.is_invalid
 
 
 async def test_the_floor_only_rises(stores):
@@ -115,13 +120,13 @@ async def test_the_floor_only_rises(stores):
 async def test_sums_and_state(stores):
     for store in stores:
         await store.db.write(downloads.add, "2020-01-01", {(("i", "p", "f"), "a'\0;"): 2})
-        await store.db.write(counters.add, 7200, {("x", "y"): 1.5})
+        await store.db.write(hourly_counters.add, 7200, {("x", "y"): 1.5})
         await store.db.write(state.put, "k", ["\u00e4"])
     db = stores[0].db
     assert await db.read(downloads.between, "2020-01-01", "2020-01-31") == [
         ("i", "p", "f", "a';", 4)
     ]
-    assert (await db.read(counters.since, 0), await db.read(state.get, "k", list)) == (
+    assert (await db.read(hourly_counters.since, 0), await db.read(state.get, "k", list)) == (
         [(7200, ("x", "y"), 3)],
         ["\u00e4"],
     )

@@ -6,14 +6,16 @@ import os
 import aiohttp
 import pytest
 
-from gateway.http import sending
-from gateway.keeping import scrubbing
-from protocol.errors import Damaged
-from store import blobs, cached_files, schema, verifying
-from store.content import as_path, chunks_of, read_whole
-from tests.air_gap.commands import blob_of, wheelgate
+from tests.airgap.commands import blob_of, wheelgate
 from tests.support.dists import wheel
 from tests.support.programs import eventually
+from wheelgate.core.errors import Damaged
+from wheelgate.gateway.http import sending
+from wheelgate.services.maintenance import scrub
+from wheelgate.store.blobs import disk, verification
+from wheelgate.store.blobs.content import as_path, chunks_of, read_whole
+from wheelgate.store.db import schema
+from wheelgate.store.tables import cached_files
 
 SIZES = pytest.mark.parametrize("size", [1000, 400_000], ids=["in memory", "by sendfile"])
 
@@ -33,14 +35,14 @@ def truncate(path):
 async def cache(gate, upstream, dist):
     upstream.add(dist)
     assert (await gate.get(dist.path("pypi"))).body == dist.data
-    db = gate.running.gateway.store.db
-    await eventually(lambda: db.read(cached_files.held, "pypi", dist.project, dist.filename))
+    db = gate.running.app.store.db
+    await eventually(lambda: db.read(cached_files.of_project, "pypi", dist.project, dist.filename))
     await eventually(lambda: not any((gate.data / "tmp").iterdir()))
 
 
 @pytest.fixture
 def all_are_large(monkeypatch):
-    monkeypatch.setattr(blobs, "CHECKED_FIRST", 1000)
+    monkeypatch.setattr(disk, "CHECKED_FIRST", 1000)
     monkeypatch.setattr(sending, "CHECKED_FIRST", 1000)
 
 
@@ -77,7 +79,7 @@ async def test_damage_after_a_warm_read(gate, upstream, spoil):
     own, public = wheel("acme", size=400_000), wheel("lib", size=400_000)
     await gate.publish(own)
     await cache(gate, upstream, public)
-    await asyncio.sleep(verifying.CLOCK_TICK)
+    await asyncio.sleep(verification.CLOCK_TICK)
     for dist in (own, public):
         assert (await gate.get(dist.path("main"))).body == dist.data
         spoil(blob_of(gate, dist))
@@ -86,10 +88,10 @@ async def test_damage_after_a_warm_read(gate, upstream, spoil):
 
 
 async def test_a_sound_file_is_hashed_once(gate, monkeypatch):
-    dist, hashed, real = wheel("acme", size=400_000), [], verifying.DiskVerifier._hash
-    monkeypatch.setattr(verifying.DiskVerifier, "_hash", lambda *a: hashed.append(1) or real(*a))
+    dist, hashed, real = wheel("acme", size=400_000), [], verification.DiskVerifier._hash
+    monkeypatch.setattr(verification.DiskVerifier, "_hash", lambda *a: hashed.append(1) or real(*a))
     await gate.publish(dist)
-    await asyncio.sleep(verifying.CLOCK_TICK)
+    await asyncio.sleep(verification.CLOCK_TICK)
     for index in ("local", "main", "local"):
         assert (await gate.get(dist.path(index))).body == dist.data
     assert hashed == [1]
@@ -109,14 +111,14 @@ async def test_a_large_file_loses_its_last_byte(gate, all_are_large, headers):
 
 @pytest.mark.parametrize("reader", ["chunks", "whole", "path"])
 async def test_every_reader_of_a_large_file_is_told(gate, all_are_large, reader):
-    dist, store = wheel("acme", size=400_000), gate.running.gateway.store
+    dist, store = wheel("acme", size=400_000), gate.running.app.store
     await gate.publish(dist)
     flip(blob_of(gate, dist))
     content = await store.blobs.open(dist.sha256, len(dist.data))
     reads = {
         "chunks": lambda: anext(chunks_of(content, 0, 10)),
         "whole": lambda: read_whole(content, 10**6, "it"),
-        "path": lambda: as_path(content, store.scratch).__aenter__(),
+        "path": lambda: as_path(content, store.temp_dir).__aenter__(),
     }
     with pytest.raises(Damaged):
         await reads[reader]()
@@ -128,23 +130,23 @@ async def test_the_background_pass_finds_what_left_no_trace(gate, upstream, monk
     await gate.publish(own)
     await cache(gate, upstream, public)
     # As with a failing disk, the damage changes nothing that stat shows.
-    monkeypatch.setattr(verifying.DiskVerifier, "_version", lambda _, status: status.st_ino)
-    monkeypatch.setattr(scrubbing, "BYTES_A_ROUND", 1)
-    await asyncio.sleep(verifying.CLOCK_TICK)
+    monkeypatch.setattr(verification.DiskVerifier, "_version", lambda _, status: status.st_ino)
+    monkeypatch.setattr(scrub, "BYTES_A_ROUND", 1)
+    await asyncio.sleep(verification.CLOCK_TICK)
     for dist in (own, public):
         await gate.get(dist.path("main"))
         flip(blob_of(gate, dist))
-    gateway = gate.running.gateway
+    gateway = gate.running.app
     for found in (1, 2, 2, 2):
-        await scrubbing.scrub(gateway)
-        assert gateway.tally["damaged_blobs",] == found
-    assert gateway.tally["damaged_hosted", "local"] == 1
+        await scrub.scrub(gateway.store, gateway.indexes)
+        assert gateway.counters["damaged_blobs",] == found
+    assert gateway.counters["damaged_hosted", "local"] == 1
     assert blob_of(gate, public).read_bytes() == public.data
     assert (await gate.get(own.path("main"))).status == 503
 
 
 async def test_damaged_hosted_metadata_is_read_from_its_file(gate):
-    dist, db = wheel("acme"), gate.running.gateway.store.db
+    dist, db = wheel("acme"), gate.running.app.store.db
     spoil = schema.hosted_metadata.update().values(body=b"noise")
     await gate.publish(dist)
     await db.write(lambda connection: connection.execute(spoil))

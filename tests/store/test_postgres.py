@@ -5,12 +5,12 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from config.errors import ConfigError
-from config.loading import load
-from store import state
-from store.postgres import connection_string
-from store.store import open_store
 from tests.support.programs import free_port
+from wheelgate.config.loading import load
+from wheelgate.core.errors import ConfigError
+from wheelgate.store.db.postgres import connection_string
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import state
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,18 @@ from contextlib import closing
 import obstore
 import pytest
 
-from config.loading import load
-from overlay.publishing import publish
-from protocol.errors import Damaged, StorageError
-from store import references, removals, state
-from store import s3 as s3_module
-from store.content import chunks_of, read_whole
-from store.scratch import Digests
-from store.store import open_store
-from store.turns import current_turn
 from tests.support.dists import wheel
 from tests.support.programs import eventually
+from wheelgate.config.loading import load
+from wheelgate.core.errors import Damaged, StorageError
+from wheelgate.hosted.upload import publish
+from wheelgate.store.blobs import references, removals
+from wheelgate.store.blobs import s3 as s3_module
+from wheelgate.store.blobs.content import chunks_of, read_whole
+from wheelgate.store.blobs.temp_files import Digests
+from wheelgate.store.db.write_lock import current_transaction
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import state
 
 pytestmark = pytest.mark.services
 DIST = wheel("acme", size=5000)
@@ -27,7 +28,7 @@ SIZE = len(DIST.data)
 def store(s3, tmp_path, monkeypatch):
     def outside_turns(call):
         def checked(*arguments, **options):
-            assert current_turn.get() is None, "S3 was called with the write lock held"
+            assert current_transaction.get() is None, "S3 was called with the write lock held"
             return call(*arguments, **options)
 
         return checked

@@ -10,20 +10,21 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from protocol.errors import Locked, StorageError
-from store import engines, state
-from store.locks import FileLock
-from store.store import open_store
-from store.turns import Patience
 from tests.support.dists import wheel
 from tests.support.programs import eventually
+from wheelgate.core.errors import Locked, StorageError
+from wheelgate.store.db import engines
+from wheelgate.store.db.locks import FileLock
+from wheelgate.store.db.write_lock import Timeouts
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import state
 
-BRIEF = Patience(0.05, 0.2, 30)
+BRIEF = Timeouts(0.05, 0.2, 30)
 STOP_IN_A_WRITE = """
 import asyncio, signal, sys
 from pathlib import Path
-from config.loading import load
-from store.store import open_store
+from wheelgate.config.loading import load
+from wheelgate.store.store import open_store
 
 def stop(connection):
     print(flush=True)
@@ -54,13 +55,13 @@ async def writing(db):
 
 async def test_a_stopped_command_is_named(serve, database, caplog):
     gate = await serve(top=database)
-    db, dist = gate.running.gateway.store.db, wheel("acme")
+    db, dist = gate.running.app.store.db, wheel("acme")
     command = await asyncio.create_subprocess_exec(
         sys.executable, "-c", STOP_IN_A_WRITE, gate.file, "restore", stdout=asyncio.subprocess.PIPE
     )
     try:
         assert await command.stdout.readline()
-        db.set_patience(BRIEF)
+        db.set_timeouts(BRIEF)
         holder = f"wheelgate restore (pid {command.pid})"
         for reply in (await gate.upload(dist), await gate.get("/-/ready")):
             assert (reply.status, holder in reply.text) == (503, True), reply.text
@@ -75,14 +76,14 @@ async def test_a_stopped_command_is_named(serve, database, caplog):
 
 async def test_a_queue_of_writes_waits_once_and_a_command_waits_on(serve, database):
     gate, waits = await serve(top=database), []
-    db = gate.running.gateway.store.db
-    db.set_patience(BRIEF)
+    db = gate.running.app.store.db
+    db.set_timeouts(BRIEF)
     take = db._waiting._take
     db._waiting._take = lambda durable, wait: waits.append(wait) or take(durable, wait)
     with closing(open_store(gate.settings)) as long, closing(open_store(gate.settings)) as command:
         async with writing(long.db):
             patient = asyncio.ensure_future(command.db.write(state.put, "k", 1))
-            writes = [write(state.put, "k", 2) for write in (db.write, db.write_cache) * 5]
+            writes = [write(state.put, "k", 2) for write in (db.write, db.write_nondurable) * 5]
             refusals = await asyncio.gather(*writes, return_exceptions=True)
             assert {type(refusal) for refusal in refusals} == {Locked}
             assert sum(waits) < 2 * BRIEF.write
@@ -91,17 +92,17 @@ async def test_a_queue_of_writes_waits_once_and_a_command_waits_on(serve, databa
 
 
 async def test_a_foreign_transaction_and_a_stuck_thread_have_limits_too(gate):
-    db = gate.running.gateway.store.db
-    db.set_patience(BRIEF)
+    db = gate.running.app.store.db
+    db.set_timeouts(BRIEF)
     with closing(sqlite3.connect(gate.data / "wheelgate.db")) as foreign:
         foreign.execute("BEGIN IMMEDIATE")
         with pytest.raises(Locked, match="another program"):
             await db.write(state.put, "k", 1)
     async with writing(db):
-        db.set_patience(Patience(1, 1, 0.05))
+        db.set_timeouts(Timeouts(1, 1, 0.05))
         with pytest.raises(StorageError, match="in time"):
             await db.write(state.put, "k", 1)
-    db.set_patience(BRIEF)
+    db.set_timeouts(BRIEF)
     assert await db.read(state.get, "k", int) is None
 
 
@@ -135,6 +136,6 @@ async def test_an_upload_is_synced_before_it_is_acknowledged(gate, monkeypatch):
     monkeypatch.setattr(os, "fsync", note_sync)
     monkeypatch.setattr(engines.Sqlite, "_transaction", note_commit)
     await gate.publish(dist)
-    blob = gate.running.gateway.store.blobs.path(dist.sha256)
+    blob = gate.running.app.store.blobs.path(dist.sha256)
     synced = [path.stat().st_ino for path in (blob.parent.parent, blob, blob.parent)]
     assert events == [*synced, "synchronous 2"]  # FULL

@@ -12,29 +12,31 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from config.errors import WheelgateError
-from config.loading import load
-from config.settings import Policy
-from gateway.http.rpc_library import RpcView, _integer, _parts
-from overlay.distributions import check_filename
-from overlay.policy import Judge
-from protocol import changelog, installers, json_api, osv, pep381
-from protocol.archives import read_metadata
-from protocol.bundles import decode_manifest
-from protocol.core_metadata import parse_fields, parse_metadata, summary_of
-from protocol.lock_files import parse_lock
-from protocol.names import possible_projects
-from protocol.packed import pack, unpack
-from protocol.requirement_files import parse_requirements
-from protocol.simple_parse import parse_page, parse_project_list
-from protocol.simple_render import page_html, page_json
-from protocol.source_trees import parse_pyproject, read_sdist
-from protocol.targets import Target
 from tests.support.dists import sdist, wheel
-from upstream.origin import _result
+from wheelgate.config.indexes import Policy
+from wheelgate.config.loading import load
+from wheelgate.core.errors import WheelgateError
+from wheelgate.core.names import possible_projects
+from wheelgate.formats import changelog, installers, json_api, osv, pep381
+from wheelgate.formats.archives import read_metadata
+from wheelgate.formats.bundles import decode_manifest
+from wheelgate.formats.core_metadata import parse_fields, parse_metadata, summary_of
+from wheelgate.formats.lock_files import parse_lock
+from wheelgate.formats.packed_pages import pack, unpack
+from wheelgate.formats.requirement_files import parse_requirements
+from wheelgate.formats.simple_parse import parse_page, parse_project_list
+from wheelgate.formats.simple_render import page_html, page_json
+from wheelgate.formats.source_trees import parse_pyproject, read_sdist
+from wheelgate.formats.targets import Target
+from wheelgate.gateway.routes.rpc_library import RpcView, _integer, _parts
+from wheelgate.hosted.distributions import check_filename
+from wheelgate.hosted.replication.origin import _result
+from wheelgate.overlay.policy import PolicyEvaluator
 
 LIB = wheel("lib", requires=['a[b]>=1; os_name == "nt"'], fields="Project-URL: A, b\nKeywords: c")
-JUDGE = Judge("i", Policy(deny=("lib<2",), wheel_tags=("*-any",), as_of="2020-01-01"), True)
+JUDGE = PolicyEvaluator(
+    "i", Policy(deny=("lib<2",), wheel_tags=("*-any",), as_of="2020-01-01"), True
+)
 MACHINE = Target.parse("3.12.1-linux-2.36")
 ENTRY = {
     "filename": LIB.filename,

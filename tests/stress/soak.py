@@ -18,10 +18,10 @@ from statistics import median
 
 import aiohttp
 
-from gateway.tuning import tune
 from tests.support.dists import wheel
 from tests.support.gateway import Gateway, standard
 from tests.support.upstream import JSON, Upstream, reply, sending
+from wheelgate.gateway.server.runtime import configure_runtime
 
 CLIENTS, KILLS, CALM_SECONDS, DEADLINE = 500, 100, 60, 590
 SETTINGS = 'max_cache_size = "20MB"\nmemory_cache = "8MB"\nmin_free_disk = "0"\nlog_level = "error"'
@@ -189,7 +189,7 @@ async def main(folder):
 
 
 if __name__ == "__main__":
-    tune()
+    configure_runtime()
     logging.disable()  # The upstream would report every connection that a kill breaks.
     with tempfile.TemporaryDirectory() as name:
         sys.exit(asyncio.run(main(Path(name))))

@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import pytest
 
-from protocol import archives
-from protocol.errors import Invalid
 from tests.support.dists import sdist, wheel, zip_of
 from tests.support.upstream import reply
+from wheelgate.core.errors import Invalid
+from wheelgate.formats import archives
 
 MIB = 2**20
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol.lock_files import parse_lock
-from protocol.targets import Target
 from tests.stress.parsers import LIB, LOCKS, PARSERS, survives
+from wheelgate.formats.lock_files import parse_lock
+from wheelgate.formats.targets import Target
 
 edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 8), st.binary(max_size=4)), max_size=3)
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import aiohttp
 from yarl import URL
 
-from config.loading import load
-from gateway.grants import OPERATOR
-from gateway.listening import listen
-from gateway.server import serving
-from gateway.tokens import create_token
-from store.store import open_store
 from tests.support.programs import WHEELGATE, environment, eventually, run
 from tests.support.upstream import JSON
+from wheelgate.auth.principals import OPERATOR
+from wheelgate.auth.tokens import create_token
+from wheelgate.config.loading import load
+from wheelgate.gateway.server.instance import serving
+from wheelgate.gateway.server.listening import listen
+from wheelgate.store.store import open_store
 
 
 def standard(url, *, top="", pypi="", local="", main="", more=""):
@@ -134,9 +134,9 @@ class Gateway:
         self._made = getattr(self, "_made", 0) + 1
         name = name or f"{self.folder.name}-{self._made}"
         with closing(open_store(self.settings)) as store:
-            return (await create_token(store.db, self.settings, OPERATOR, name, grants, lifetime))[
-                0
-            ]
+            return (
+                await create_token(store.db, self.settings.graph, OPERATOR, name, grants, lifetime)
+            )[0]
 
     async def command(self, *arguments, check=True):
         return await run(WHEELGATE, *arguments, cwd=self.folder, env=self._env, check=check)

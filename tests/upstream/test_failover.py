@@ -7,7 +7,7 @@ from tests.support.dists import wheel
 async def test_the_next_mirror_stands_in_until_the_first_recovers(
     serve, upstream, new_upstream, monkeypatch, trouble
 ):
-    monkeypatch.setattr("upstream.mirrors.DOWN_FOR", 0)
+    monkeypatch.setattr("wheelgate.upstream.pages.client.DOWN_FOR", 0)
     second = await new_upstream()
     gate = await serve(f'[index.main]\nupstream = ["{upstream.url}", "{second.url}"]\nttl = "0s"')
     upstream.add(wheel("lib"), serial=10)

@@ -213,7 +213,7 @@ async def test_a_file_url_works_on_an_empty_cache_and_only_for_its_bytes(gate, u
 
 
 async def test_a_lock_file_may_be_newer_than_our_page(gate, upstream, monkeypatch):
-    monkeypatch.setattr("upstream.page_cache.RECHECK_FOR_FILE", 0)
+    monkeypatch.setattr("wheelgate.upstream.pages.cache.RECHECK_FOR_FILE", 0)
     upstream.add(wheel("lib", "0.9"))
     await gate.versions("lib")
     upstream.add(BIG)

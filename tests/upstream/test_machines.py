@@ -3,13 +3,13 @@
 import pytest
 from yarl import URL
 
-from config.errors import ConfigError
-from config.settings import IndexSettings
 from tests.support.upstream import reply
 from tests.upstream.test_networks import LIB, StubResolver, sent
-from upstream.client import Client
-from upstream.credentials import Credentials, basic
-from upstream.proxies import Proxies
+from wheelgate.config.indexes import CachedSettings
+from wheelgate.core.errors import ConfigError
+from wheelgate.upstream.http.client import Client
+from wheelgate.upstream.http.credentials import Credentials, basic
+from wheelgate.upstream.http.proxies import Proxies
 
 OURS = "https://upstream.example/simple/"
 ENTRY = b'machine Upstream.example login u password "#p \\"q"\n'
@@ -32,14 +32,14 @@ def netrc(tmp_path, monkeypatch):
 )
 def test_other_entries_in_netrc_cost_nothing(netrc, other):
     netrc.write_bytes(other + ENTRY + other.removeprefix(b"\xef\xbb\xbf") + b"default login d")
-    credentials = Credentials("pypi", IndexSettings(upstream=(OURS,)))
+    credentials = Credentials("pypi", CachedSettings(upstream=(OURS,)))
     assert credentials.header_for(URL(OURS)) == basic("u", '#p "q')
 
 
 def test_a_netrc_in_utf_16_is_not_taken_for_an_empty_one(netrc):
     netrc.write_text(ENTRY.decode(), "utf-16")
     with pytest.raises(ConfigError, match="not UTF-8"):
-        Credentials("pypi", IndexSettings(upstream=(OURS,)))
+        Credentials("pypi", CachedSettings(upstream=(OURS,)))
 
 
 async def test_a_redirect_s_target_gets_its_own_netrc_entry(serve, upstream, new_upstream, netrc):
@@ -56,7 +56,7 @@ async def test_a_public_upstream_cannot_borrow_a_netrc_entry(upstream, netrc, mo
     netrc.write_text("machine other.example login u password p")
     for module in ("client", "guard"):
         monkeypatch.setattr(f"upstream.{module}.is_public", lambda _: True)
-    settings = IndexSettings(upstream=("http://upstream.example/",))
+    settings = CachedSettings(upstream=("http://upstream.example/",))
     client = Client("pypi", settings, resolver=StubResolver())
     await client.read(f"http://other.example:{upstream.port}/simple/", {}, 1000)
     await client.close()
@@ -66,8 +66,8 @@ async def test_a_public_upstream_cannot_borrow_a_netrc_entry(upstream, netrc, mo
 def test_credentials_follow_an_upgrade_to_https_and_no_downgrade(netrc):
     netrc.write_bytes(ENTRY)
     plain = OURS.replace("https", "http")
-    assert Credentials("a", IndexSettings(upstream=(plain,))).header_for(URL(OURS))
-    secure = Credentials("a", IndexSettings(upstream=(OURS,)))
+    assert Credentials("a", CachedSettings(upstream=(plain,))).header_for(URL(OURS))
+    secure = Credentials("a", CachedSettings(upstream=(OURS,)))
     assert not (secure.header_for(URL(plain)) or secure.header_for_other_host(URL(plain)))
 
 
@@ -76,7 +76,7 @@ def test_credentials_follow_an_upgrade_to_https_and_no_downgrade(netrc):
 )
 def test_space_around_a_secret_in_a_file_is_not_sent(tmp_path, key, header):
     (tmp_path / "secret").write_bytes(b"s t \t\r\n \r\n")
-    settings = IndexSettings(upstream=(OURS,), **{key: tmp_path / "secret"})
+    settings = CachedSettings(upstream=(OURS,), **{key: tmp_path / "secret"})
     assert Credentials("pypi", settings).header_for(URL(OURS)) == header
 
 

@@ -7,13 +7,13 @@ from urllib.parse import quote
 import pytest
 from aiohttp.abc import AbstractResolver
 
-from config.settings import IndexSettings
-from protocol.errors import UpstreamError
 from tests.support.dists import sdist, wheel
 from tests.support.programs import Authority
 from tests.support.upstream import reply
-from upstream.client import Client
-from upstream.guard import is_public
+from wheelgate.config.indexes import CachedSettings
+from wheelgate.core.errors import UpstreamError
+from wheelgate.upstream.http.address_guard import is_public
+from wheelgate.upstream.http.client import Client
 
 LIB = wheel("lib")
 USER, PASSWORD = "a@b.c", "p:@/%+ \u00e4"
@@ -181,7 +181,7 @@ async def test_a_public_upstream_cannot_point_at_a_private_address(upstream, mon
         monkeypatch.setattr(
             f"upstream.{module}.is_public", lambda a: a == "192.0.2.1" or is_public(a)
         )
-    settings = IndexSettings(
+    settings = CachedSettings(
         upstream=("http://upstream.example/",), trusted_hosts=("ours.example",)
     )
     client = Client("pypi", settings, resolver=StubResolver())

@@ -115,7 +115,7 @@ async def test_cached_pages_are_served_through_an_outage(serve, upstream, outage
     await gate.versions("lib"), await gate.versions("other")
     upstream.always = outage
     assert [await gate.versions("lib"), await gate.versions("other")] == [["1.0"], ["1.0"]]
-    assert gate.running.gateway.tally["stale_pages", "pypi"] == 2
+    assert gate.running.app.counters["stale_pages", "pypi"] == 2
 
 
 async def test_a_slow_refresh_goes_on_behind_the_stale_page(serve, upstream):

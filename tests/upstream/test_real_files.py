@@ -10,7 +10,7 @@ from tests.support.dists import sdist, wheel
 from tests.support.programs import eventually, install
 from tests.support.upstream import reply
 from tests.upstream.test_files import delivers, kept
-from upstream.client import exact_url
+from wheelgate.upstream.http.client import exact_url
 
 LIB = wheel("lib", size=5000)
 METADATA_HASH = {"sha256": hashlib.sha256(LIB.metadata).hexdigest()}
@@ -114,14 +114,14 @@ async def test_a_file_with_no_hash_is_revalidated_with_its_page(serve, upstream,
 
     async def listed():
         if ttl != "0s":
-            await gate.running.gateway.indexes.cached["pypi"].refresh("lib")
+            await gate.running.app.indexes.cached["pypi"].refresh("lib")
         return (await gate.files("lib"))[LIB.filename]["hashes"]
 
     upstream.always = file
     await gate.get(path)
     await kept(gate)
     assert await delivers(gate, path + ".metadata") == LIB.metadata
-    await eventually(lambda: not gate.running.gateway.indexes.cached_files["pypi"]._unsaved)
+    await eventually(lambda: not gate.running.app.indexes.cached_files["pypi"]._unsaved)
     assert await listed() == {"sha256": LIB.sha256}
     assert sent == [LIB] or not has_etag
     current = wheel("lib", requires=["other"])

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol import simple_parse
-from protocol.errors import UpstreamError
 from tests.support.dists import sdist, wheel
 from tests.support.upstream import never, reply
 from tests.upstream.test_pages import EXPIRED, PAGE, served
+from wheelgate.core.errors import UpstreamError
+from wheelgate.formats import simple_parse
 
 OLD, NEW = wheel("lib"), wheel("lib", "2.0")
 EMPTY = reply(text="<html><head><title>Links for lib</title></head><body></body></html>")
@@ -120,7 +120,7 @@ async def test_a_mirror_with_no_serials_adds_but_undoes_nothing(serve, upstream,
 
 
 async def test_a_slow_first_byte_is_waited_for_and_asked_for_twice(serve, upstream, monkeypatch):
-    monkeypatch.setattr("upstream.retrying.PATIENCE", 0.08)
+    monkeypatch.setattr("wheelgate.upstream.http.retries.PATIENCE", 0.08)
     gate = await serve(pypi='timeout = "0.2s"')
     upstream.add(OLD)
 

@@ -5,15 +5,16 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from protocol.errors import StorageError
-from protocol.model import Page
-from protocol.packed import digest_of, pack
-from store import pages, schema
-from store.database import Database
-from store.store import open_store
 from tests.store.test_write_lock import BRIEF, writing
 from tests.support.dists import wheel
 from tests.upstream.test_pages import EXPIRED, only, served
+from wheelgate.core.errors import StorageError
+from wheelgate.core.model import Page
+from wheelgate.formats.packed_pages import digest_of, pack
+from wheelgate.store.db import schema
+from wheelgate.store.db.database import Database
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import pages
 
 LIB = wheel("lib")
 DAMAGE = {"unreadable": b"not zlib", "other bytes": pages.compress(pack(Page("lib", [])))}
@@ -21,7 +22,7 @@ DAMAGE = {"unreadable": b"not zlib", "other bytes": pages.compress(pack(Page("li
 
 async def damage(gate, body):
     statement = schema.page_bodies.update().values(body=body)
-    await gate.running.gateway.store.db.write(lambda connection: connection.execute(statement))
+    await gate.running.app.store.db.write(lambda connection: connection.execute(statement))
     await gate.restart()
 
 
@@ -93,7 +94,7 @@ async def test_pages_move_on_but_never_back_without_writes(serve, upstream):
 
 
 async def test_the_floor_outlives_a_page_that_was_only_in_memory(serve, upstream, monkeypatch):
-    monkeypatch.setattr("upstream.stored_pages.UNSAVED_BYTES", 1)
+    monkeypatch.setattr("wheelgate.upstream.pages.stored.UNSAVED_BYTES", 1)
     gate = await serve(pypi=EXPIRED)
     only(upstream, "1.0", 10)
     upstream.add(wheel("other"))
@@ -109,14 +110,14 @@ async def test_the_floor_outlives_a_page_that_was_only_in_memory(serve, upstream
 
 async def test_an_empty_page_that_is_already_stored_owns_nothing(gate, upstream):
     source, packed = upstream.url, pack(Page("lib", []))
-    head = pages.Head("pypi", "lib", source, digest_of(packed), None, time.time())
-    await gate.running.gateway.store.db.write(pages.save, head, pages.compress(packed))
+    head = pages.PageInfo("pypi", "lib", source, digest_of(packed), None, time.time())
+    await gate.running.app.store.db.write(pages.save, head, pages.compress(packed))
     assert ((await gate.simple("lib")).status, upstream.requests) == (404, [])
 
 
 async def test_reads_go_on_while_another_store_holds_the_write_lock(serve, upstream):
     gate = await serve(pypi=EXPIRED)
-    gate.running.gateway.store.db.set_patience(BRIEF)
+    gate.running.app.store.db.set_timeouts(BRIEF)
     upstream.add(LIB)
     with closing(open_store(gate.settings)) as command:
         async with writing(command.db):

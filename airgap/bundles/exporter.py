@@ -1,0 +1,258 @@
+"""Writing a bundle."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import Connection
+
+from wheelgate.airgap.bundles import volumes
+from wheelgate.airgap.bundles.export_policy import ExportPolicy
+from wheelgate.airgap.bundles.keys import signing_key
+from wheelgate.airgap.bundles.manifest_builder import LeftOut, ManifestBuilder, Scope
+from wheelgate.airgap.bundles.reader import Summary, earlier_manifest, summarise
+from wheelgate.airgap.prefetch.planner import FileRef, chosen_index, prefetch
+from wheelgate.core.errors import Blocked, Conflict, Invalid, NotFound, WheelgateError
+from wheelgate.core.model import Content
+from wheelgate.core.names import NormalizedName
+from wheelgate.formats import bundles
+from wheelgate.formats.bundles import CachedEntry, HostedEntry, Manifest, Member
+from wheelgate.formats.targets import Target
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.blobs.copying import Progress, copy, file_errors, for_each
+from wheelgate.store.blobs.temp_files import TempFile
+from wheelgate.store.store import Store
+from wheelgate.store.tables import state
+
+_SOURCE = "bundle-source"
+REFRESHES = 16
+LISTED = 50
+_FOLDERS = ("pages", "metadata", "blobs")
+
+
+class ExportOptions(NamedTuple):
+    out: Path
+    key: Path
+    since: Path | None = None
+    indexes: Sequence[str] = ()
+    locks: Sequence[Path] = ()
+    targets: Sequence[Target] = ()
+    part_size: int | None = None
+
+
+class Exported(Struct):
+    bundle: Summary
+    parts: list[str]
+    manifest: str
+    warnings: list[str]
+    left_out: list[LeftOut]
+
+
+class _Source(Struct):
+    id: str
+    sequence: int
+
+
+def _next_number(connection: Connection) -> _Source:
+    """From the clock, so that it still rises after this gateway is restored from a backup."""
+    source = state.get(connection, _SOURCE, _Source) or _Source(secrets.token_hex(32), 0)
+    source.sequence = max(source.sequence + 1, time.time_ns() // 1000)
+    state.put(connection, _SOURCE, source)
+    return source
+
+
+async def export(
+    store: Store, indexes: Indexes, offline: Indexes, order: ExportOptions, progress: Progress
+) -> Exported:
+    """`offline` are the same indexes with no upstream, through which lock files are read."""
+    key = signing_key(order.key)
+    earlier = earlier_manifest(order.since) if order.since else None
+    # One at a time, so that a later number is always a later snapshot.
+    async with store.db.exclusive("bundle export") as alone:
+        if not alone:
+            raise Conflict("Another export is running")
+        source = await store.db.write(_next_number)
+        base = bundles.decode_manifest(earlier) if earlier else None
+        if base and base.source != source.id:
+            raise Invalid(f"{order.since} was exported by another gateway")
+        scope = await _scope(store, indexes, offline, order)
+        survey = ManifestBuilder(store.db, scope, base.changed + base.unchanged if base else [])
+        warnings = await _refresh(indexes, scope.policy, await survey.cached_projects())
+        with store.temp_dir.new() as spool:
+            await survey.take(spool)
+            _require_locked(scope, survey.left_out)
+            manifest = _manifest(survey, source, earlier)
+            data = bundles.encode_manifest(manifest)
+            summary = summarise(data, manifest, key.public_key())
+            with closing(volumes.Writer(order.out, summary.size, order.part_size)) as writer:
+                packer = _Packer(store, survey, spool, writer)
+                packer.add(bundles.MANIFEST, data)
+                packer.add(bundles.SIGNATURE, key.sign(data))
+                await packer.add_all(manifest.members, summary.size, progress)
+    small = order.out.with_name(f"{order.out.name}.manifest")
+    with file_errors("write", small):
+        small.write_bytes(data)
+    parts = list(map(str, writer.paths))
+    return Exported(summary, parts, str(small), warnings + survey.warnings, sorted(survey.left_out))
+
+
+def _require_locked(scope: Scope, left_out: list[LeftOut]) -> None:
+    """--lock promises a complete set, and the refresh may have just blocked a part of it."""
+    if lines := [
+        f"{each.filename}: {each.reason}"
+        for each in left_out
+        if FileRef(each.index, each.project, each.filename) in (scope.files or ())
+    ]:
+        raise Blocked(_listing("Nothing was exported, as the lock needs blocked files", lines))
+
+
+def _manifest(survey: ManifestBuilder, source: _Source, earlier: bytes | None) -> Manifest:
+    changed = {entry.identity for entry in survey.changed}
+    return Manifest(
+        source=source.id,
+        sequence=source.sequence,
+        since=bundles.bundle_id(earlier) if earlier else None,
+        members=sorted(survey.members.values(), key=lambda m: (_FOLDERS.index(m.folder), m)),
+        changed=sorted(survey.changed, key=lambda entry: entry.identity),
+        unchanged=[entry for key, entry in survey.entries.items() if key not in changed],
+    )
+
+
+async def _scope(store: Store, indexes: Indexes, offline: Indexes, order: ExportOptions) -> Scope:
+    graph = indexes.graph
+    named = [indexes[name].name for name in order.indexes]
+    files = None
+    if order.locks:
+        if len(named) > 1:
+            raise Invalid("A lock file is read through one index; give --index once")
+        named = [chosen_index(graph, named[0] if named else None)]
+        files = await _locked_files(store, offline, named[0], order)
+    layers = {layer for name in named or graph for layer in graph.tree(name)}
+    # A file that an overlay hides must not come back because only its layer was exported.
+    governing = {name for layer in layers for name in graph.containing(layer)}
+    sources = {name: index.source for name, index in indexes.cached.items()}
+    return Scope(layers, files, sources, governing, ExportPolicy(indexes, named))
+
+
+async def _locked_files(
+    store: Store, offline: Indexes, index: str, order: ExportOptions
+) -> set[FileRef]:
+    report = await prefetch(
+        store, offline, index, order.locks, list(order.targets), lambda *_: None
+    )
+    if report.gaps:
+        raise NotFound(_listing("Nothing was exported; run wheelgate prefetch first", report.gaps))
+    return {file for target in report.targets for file in target.files}
+
+
+def _listing(heading: str, lines: list[str]) -> str:
+    more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+    return "\n  ".join([f"{heading}:", *lines[:LISTED], *more])
+
+
+async def _refresh(
+    indexes: Indexes, policy: ExportPolicy, projects: list[tuple[str, NormalizedName]]
+) -> list[str]:
+    """Nobody may have asked for a page since its file was yanked or removed."""
+    failures: dict[str, list[str]] = {}
+    layers: dict[NormalizedName, list[str]] = {}
+    for layer, project in projects:
+        layers.setdefault(project, []).append(layer)
+
+    async def ask(layer: str, project: NormalizedName) -> bool:
+        """Whether the name may go on to the layers after this one."""
+        index = indexes.cached[layer]
+        try:
+            # Past a few failures the upstream is down, and each try would only cost time.
+            if not index.offline and len(failures.get(layer, ())) < REFRESHES:
+                await index.refresh(project)
+                return True
+        except WheelgateError as error:
+            failures.setdefault(layer, []).append(str(error))
+        return not index.mirrors.is_private
+
+    async def refresh(project: NormalizedName) -> None:
+        """Layer by layer, as a request would: a name goes no further than its owner."""
+        passed: dict[str, bool] = {}
+        for layer in layers[project]:
+            for view in policy.chosen(layer):
+                while layer not in passed:
+                    found = await policy.look_up(view, project)
+                    if found.blocked or layer not in found.asked:
+                        break
+                    first = next(name for name in found.asked if not passed.get(name))
+                    if first in passed:
+                        why = f"{first} may own {project}, and could not be asked"
+                        if not indexes.cached[layer].offline:
+                            unasked.setdefault(layer, [why])
+                        break
+                    passed[first] = await ask(first, project)
+
+    unasked: dict[str, list[str]] = {}
+    await for_each(list(layers), refresh, REFRESHES)
+    failures = unasked | failures
+    return [f"Some pages of {name} may be out of date: {why[0]}" for name, why in failures.items()]
+
+
+class _Packer:
+    def __init__(
+        self, store: Store, survey: ManifestBuilder, spool: TempFile, writer: volumes.Writer
+    ) -> None:
+        self._store = store
+        self._survey = survey
+        self._spool = spool
+        self._writer = writer
+        self._names = {
+            entry.sha256: f"{entry.filename} in {entry.index}"
+            for entry in survey.changed
+            if isinstance(entry, CachedEntry | HostedEntry)
+        }
+
+    def add(self, name: str, body: bytes) -> None:
+        for piece in (bundles.header(name, len(body)), body, bundles.padding(len(body))):
+            self._writer.write(piece)
+
+    async def add_all(self, members: list[Member], size: int, progress: Progress) -> None:
+        def write(chunk: bytes) -> None:
+            self._writer.write(chunk)
+            progress(self._writer.position, size)
+
+        contents = await self._open([member for member in members if member.folder == "blobs"])
+        for member in members:
+            if member.folder != "blobs":
+                offset = self._survey.offsets[member.sha256]
+                self.add(member.name, self._spool.read(offset, member.size))
+                continue
+            write(bundles.header(member.name, member.size))
+            if (await copy(contents[member.sha256], write))["sha256"] != member.sha256:
+                raise self._incomplete([f"{self._names[member.sha256]} fails its hash"])
+            write(bundles.padding(member.size))
+        write(bundles.END)
+        await asyncio.to_thread(self._writer.finish)
+
+    async def _open(self, members: list[Member]) -> dict[str, Content]:
+        """All of them first, so that every gap is named before gigabytes are written."""
+        contents, missing = {}, list(self._survey.missing)
+
+        async def find(member: Member) -> None:
+            if content := await self._store.blobs.open(member.sha256, member.size):
+                contents[member.sha256] = content
+            else:
+                missing.append(self._names[member.sha256])
+
+        await for_each(members, find, REFRESHES)
+        if missing:
+            raise self._incomplete(sorted(missing))
+        return contents
+
+    @staticmethod
+    def _incomplete(lines: list[str]) -> NotFound:
+        heading = (
+            "Nothing was exported, as these are missing or damaged (try wheelgate check --repair)"
+        )
+        return NotFound(_listing(heading, lines))

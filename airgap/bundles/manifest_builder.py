@@ -1,0 +1,297 @@
+"""The entries of a bundle: one snapshot of the store, less what the indexes do not serve."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wheelgate.airgap.bundles.export_policy import Decision, ExportPolicy
+from wheelgate.airgap.prefetch.planner import FileRef
+from wheelgate.core.model import METADATA, Page
+from wheelgate.core.names import NormalizedName
+from wheelgate.formats.bundles import (
+    CachedEntry,
+    Entry,
+    HostedEntry,
+    Key,
+    Member,
+    NameEntry,
+    OverrideEntry,
+    PageEntry,
+    needs,
+)
+from wheelgate.formats.packed_pages import pack, unpack
+from wheelgate.store.blobs.temp_files import TempFile
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import exports, pages, state
+from wheelgate.store.tables.exports import Snapshot
+
+FileEntry = CachedEntry | HostedEntry
+_Place = tuple[str, NormalizedName, str]
+"""An index, a project and a filename."""
+_HIDES = "bundle-hides"
+
+
+class Scope(NamedTuple):
+    indexes: set[str]
+    files: set[FileRef] | None
+    """None for all that those indexes hold."""
+    sources: Mapping[str, str]
+    """The upstream of each cached index."""
+    governing: set[str]
+    """The indexes whose hidden and yanked files go along."""
+    policy: ExportPolicy
+
+
+class LeftOut(Struct, order=True):
+    """A file that the bundle does not carry."""
+
+    index: str
+    project: NormalizedName
+    filename: str
+    reason: str
+    withdrawn: bool
+    """An earlier bundle carried it, and this one stops it being served."""
+
+
+class ManifestBuilder:
+    """What an earlier bundle covered stays covered, so its yanks and deletions always follow."""
+
+    def __init__(self, db: Database, scope: Scope, earlier: list[Entry]) -> None:
+        self.entries: dict[Key, Entry] = {entry.identity: entry for entry in earlier}
+        self.changed: list[Entry] = []
+        self.members: dict[tuple[str, str], Member] = {}
+        self.offsets: dict[str, int] = {}
+        """Where each page and metadata is in the spool."""
+        self.missing: list[str] = []
+        self.left_out: list[LeftOut] = []
+        self.warnings: list[str] = []
+        self._db = db
+        self._scope = scope
+        self._earlier = dict(self.entries)
+        self._sent = {need for entry in earlier for need in needs(entry)}
+        self._judged: set[_Place] = set()
+        self._hidden: set[_Place] = set()
+
+    async def cached_projects(self) -> list[tuple[str, NormalizedName]]:
+        projects = self._projects(await self._db.read(exports.snapshot))
+        return sorted(each for each in projects if each[0] in self._scope.sources)
+
+    async def take(self, spool: TempFile) -> None:
+        # Judged after the snapshot, so that no file can arrive unjudged in between.
+        snapshot = await self._db.read(exports.snapshot)
+        projects = self._projects(snapshot)
+        for (index, project), files in sorted(projects.items()):
+            decision = await self._scope.policy.decide(index, project)
+            is_cached = index in self._scope.sources
+            if is_cached and not await self._add_page(index, project, decision, spool):
+                continue
+            for entry in files.values():
+                if self._admits(entry, decision) and self._add(entry):
+                    await self._carry(entry, spool)
+        for name in self._names(snapshot):
+            self._add(name)
+        for override in await self._overrides(snapshot, {project for _, project in projects}):
+            self._add(override)
+
+    def _projects(
+        self, snapshot: Snapshot
+    ) -> dict[tuple[str, NormalizedName], dict[str, FileEntry]]:
+        """The covered files, with those that were sent earlier and have since been evicted."""
+        found: dict[tuple[str, NormalizedName], dict[str, FileEntry]] = defaultdict(dict)
+        sent = [e for e in self._earlier.values() if isinstance(e, CachedEntry)]
+        cached = [e for e in (*sent, *_cached(snapshot)) if e.index in self._scope.sources]
+        hosted = [e for e in _hosted(snapshot) if e.index not in self._scope.sources]
+        files: list[FileEntry] = [*cached, *hosted]
+        for entry in files:
+            if entry.index in self._scope.policy.trees and self._covers(entry):
+                found[entry.index, entry.project][entry.filename] = entry
+        # A page that was sent without a blocked file must list it again once it is allowed.
+        for page in self._earlier.values():
+            if isinstance(page, PageEntry) and page.index in self._scope.sources:
+                found.setdefault((page.index, page.project), {})
+        return found
+
+    def _add(self, entry: Entry) -> bool:
+        self.entries[entry.identity] = entry
+        if is_changed := self._earlier.get(entry.identity) != entry:
+            self.changed.append(entry)
+        return is_changed
+
+    def _covers(self, entry: FileEntry) -> bool:
+        scope = self._scope
+        held = FileRef(entry.index, entry.project, entry.filename.removesuffix(METADATA))
+        is_chosen = entry.index in scope.indexes and (scope.files is None or held in scope.files)
+        return is_chosen or entry.identity in self._earlier
+
+    def _admits(self, entry: FileEntry, decision: Decision) -> bool:
+        """Whether the entry goes into the bundle. Notes what follows from the decision."""
+        if isinstance(entry, HostedEntry) and entry.state != "listed":
+            return True
+        filename = entry.filename.removesuffix(METADATA)
+        earlier = self._earlier.get(entry.identity)
+        was_sent = earlier is not None and any(needs(earlier))
+        reason = decision.blocked(filename) if was_sent else decision.left_out(filename)
+        if filename == entry.filename:
+            self._hide(entry, decision)
+            if reason:
+                self.left_out.append(LeftOut(*_place(entry), reason, was_sent))
+            elif decision.is_unchecked(filename):
+                self.warnings.append(
+                    f"{filename} was sent earlier and is no longer cached, so it cannot be "
+                    "checked against policy offline; the far side goes on serving it"
+                )
+        return reason is None
+
+    def _hide(self, entry: FileEntry, decision: Decision) -> None:
+        """Hide the file on the far side wherever its page alone would not keep it out."""
+        policy, (layer, project, filename) = self._scope.policy, _place(entry)
+        views = policy.views(layer)
+        self._judged.update((index, project, filename) for index in (layer, *views))
+        if decision.blocked(filename):
+            if isinstance(entry, HostedEntry):
+                self._hidden.add(_place(entry))
+            return
+        blocking = decision.blocking(filename)
+        for index in blocking:
+            if any(index in policy.trees[view] for view in views if view not in blocking):
+                self.warnings.append(
+                    f"{index} blocks {filename}, but an overlay above it serves that file; "
+                    f"give {index} the same policy on the far side"
+                )
+            else:
+                self._hidden.add((index, project, filename))
+
+    async def _carry(self, entry: FileEntry, spool: TempFile) -> None:
+        for folder, sha256 in set(needs(entry)) - self._sent:
+            if folder == "blobs":
+                self.members[folder, sha256] = Member(folder, sha256, entry.size)
+                continue
+            body = await self._db.read(exports.hosted_metadata, sha256)
+            if body is None or hashlib.sha256(body).hexdigest() != sha256:
+                self.missing.append(f"the metadata of {entry.filename}")
+            else:
+                await self._spool(Member(folder, sha256, len(body)), body, spool)
+
+    async def _add_page(
+        self, index: str, project: NormalizedName, decision: Decision, spool: TempFile
+    ) -> bool:
+        """False if there is no page to judge the project's files by."""
+        loaded = await self._db.read(pages.load, index, project, self._scope.sources[index])
+        earlier = self._earlier.get(("PageEntry", index, project, ""))
+        if loaded:
+            head, packed = loaded
+            serial, is_gone = head.serial, head.gone or decision.is_refused
+            packed = await asyncio.to_thread(_without_blocked, packed, decision)
+            if head.missing_since and not is_gone:
+                self.warnings.append(
+                    f"The upstream of {index} answers 404 for {project}. Its files are still "
+                    "exported until that is confirmed; export again after not_found_grace"
+                )
+        elif decision.is_refused:
+            serial, is_gone = earlier.serial if isinstance(earlier, PageEntry) else None, True
+            packed = pack(Page(project, [], serial=serial))
+        else:
+            if earlier:
+                self.warnings.append(
+                    f"{index} no longer has a page for {project}, so what was sent of it cannot "
+                    "be checked; the far side goes on serving it"
+                )
+            else:
+                self.missing.append(f"the page of {project} in {index}")
+            return False
+        sha256 = hashlib.sha256(packed).hexdigest()
+        if self._add(PageEntry(index, project, sha256, serial, is_gone)):
+            await self._spool(Member("pages", sha256, len(packed)), packed, spool)
+        return True
+
+    async def _spool(self, member: Member, body: bytes, spool: TempFile) -> None:
+        self.members[member[:2]] = member
+        self.offsets[member.sha256] = spool.size
+        await asyncio.to_thread(spool.append, body)
+
+    def _names(self, snapshot: Snapshot) -> Iterator[NameEntry]:
+        names = {
+            (e.index, e.project)
+            for e in self.entries.values()
+            if isinstance(e, HostedEntry | NameEntry)
+        }
+        if self._scope.files is None:
+            names |= {name for name in snapshot.summaries if name[0] in self._scope.indexes}
+        return (NameEntry(*name, snapshot.summaries.get(name)) for name in sorted(names))
+
+    async def _overrides(
+        self, snapshot: Snapshot, projects: set[NormalizedName]
+    ) -> list[OverrideEntry]:
+        entries = {
+            (row.index_name, row.project, row.filename): OverrideEntry(
+                row.index_name, row.project, row.filename, row.hidden, row.yanked
+            )
+            for row in snapshot.overrides
+        }
+        for place, is_hidden in (await self._remember_hides()).items():
+            entry = entries.get(place) or OverrideEntry(*place)
+            entries[place] = replace(entry, hidden=entry.hidden or is_hidden)
+        projects = projects | {entry.project for entry in self.entries.values()}
+        return [
+            entry
+            for entry in entries.values()
+            if entry.project in projects
+            and (entry.index in self._scope.governing or entry.identity in self._earlier)
+        ]
+
+    async def _remember_hides(self) -> dict[_Place, bool]:
+        """Every hide that an export has added, so that even one without --since can lift it."""
+        before = await self._db.read(state.get, _HIDES, list[tuple[_Place, bool]]) or []
+        hides = {place: is_hidden and place not in self._judged for place, is_hidden in before}
+        hides |= dict.fromkeys(self._hidden, True)
+        if hides != dict(before):
+            await self._db.write(state.put, _HIDES, list(hides.items()))
+        return hides
+
+
+def _place(entry: FileEntry) -> _Place:
+    return entry.index, entry.project, entry.filename
+
+
+def _without_blocked(packed: bytes, decision: Decision) -> bytes:
+    """The far side serves only what a page lists, whatever earlier bundles brought."""
+    page = unpack(packed)
+    files = [
+        file
+        for file in page.files
+        if not decision.blocked(file.filename)
+        # It stays, marked, so that the far side records the removal too.
+        or (file.removed_at and decision.is_removed(file.filename))
+    ]
+    if len(files) == len(page.files):
+        return packed
+    return pack(replace(page, files=files, versions=None))
+
+
+def _cached(snapshot: Snapshot) -> Iterator[CachedEntry]:
+    held = {row[:3] for row in snapshot.cached}
+    for row in snapshot.cached:
+        # A resolver leaves metadata of files that it did not choose.
+        if (row.index_name, row.project, row.filename.removesuffix(METADATA)) in held:
+            yield CachedEntry(*row[:6])
+
+
+def _hosted(snapshot: Snapshot) -> Iterator[HostedEntry]:
+    for row in snapshot.hosted:
+        yield HostedEntry(
+            row.index_name,
+            row.project,
+            row.filename,
+            row.sha256,
+            row.size,
+            row.upload_time,
+            row.requires_python,
+            row.metadata_sha256,
+            row.yanked,
+            "purged" if row.purged else "listed" if row.deleted_at is None else "deleted",
+        )

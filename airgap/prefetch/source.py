@@ -1,0 +1,158 @@
+"""One index's files, as a prefetch sees them: after ownership and policy, and each asked once."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from wheelgate.core.errors import Blocked, DiskFull, NotFound
+from wheelgate.core.model import Content, File, Lookup, Query
+from wheelgate.core.names import NormalizedName
+from wheelgate.formats.core_metadata import parse_fields
+from wheelgate.formats.requirements import Hashes
+from wheelgate.formats.source_trees import Sdist, read_sdist
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.blobs.content import as_path
+from wheelgate.store.blobs.copying import Progress, copy
+from wheelgate.store.blobs.temp_files import disk_errors
+from wheelgate.store.store import Store
+from wheelgate.store.tables import pins
+from wheelgate.upstream.index import NOT_CACHED
+
+T = TypeVar("T")
+DOWNLOADS = 32
+
+
+def _evicted(file: File) -> DiskFull:
+    return DiskFull(f"{file.filename} was evicted at once; raise max_cache_size")
+
+
+class PrefetchSource:
+    """Unless `fetching`, the gateway must be offline, and nothing is changed."""
+
+    def __init__(
+        self, store: Store, indexes: Indexes, index: str, fetching: bool, progress: Progress
+    ) -> None:
+        self.fetched: list[int] = []
+        """The size of each file that had to be downloaded."""
+        self.fetching = fetching
+        self._index = indexes[index]
+        self._indexes = indexes
+        self._store = store
+        self._progress = progress
+        self._begun = self._ended = 0
+        self._slots = asyncio.Semaphore(DOWNLOADS)
+        self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
+
+    async def once(self, key: Hashable, work: Callable[[], Coroutine[None, None, T]]) -> T:
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(work())
+        result: T = await asyncio.shield(self._tasks[key])
+        return result
+
+    async def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def look_up(self, project: NormalizedName, *filenames: str) -> Lookup:
+        query = Query(project, filenames, stored_only=not self.fetching)
+        found = await self.once(query, lambda: self._index.look_up(query))
+        if found.blocked:
+            raise Blocked(f"{project} is blocked: {found.blocked}")
+        return found
+
+    async def files(self, project: NormalizedName) -> list[File]:
+        page = (await self.look_up(project)).page
+        if page is None:
+            absent = f"is not in {self._index.name}" if self.fetching else "is not held"
+            raise NotFound(f"{project} {absent}")
+        return page.files
+
+    async def file(self, project: NormalizedName, filename: str) -> File:
+        found = await self.look_up(project, filename)
+        for file in found.page.files if found.page else ():
+            return file
+        for exclusion in found.excluded:
+            if exclusion.rule != NOT_CACHED:
+                raise Blocked(f"{filename} is blocked: {exclusion.rule}")
+        absent = f"is not in {self._index.name}" if self.fetching else "is not held"
+        raise NotFound(f"{filename} {absent}")
+
+    async def matches(self, project: NormalizedName, file: File, hashes: Hashes) -> bool:
+        """By the page where it has that kind of hash, since a download is checked against it."""
+        known = file.hashes | ({"sha256": file.sha256} if file.sha256 else {})
+        if not hashes or hashes & set(known.items()):
+            return True
+        if not (others := {name for name, _ in hashes} - set(known)):
+            return False
+        digests = await copy(await self._content(project, file), None, others)
+        return any(digests[name] == digest for name, digest in hashes if name in others)
+
+    async def keep(self, project: NormalizedName, file: File) -> None:
+        """Return once the file is held, and pinned if it is a cached one."""
+
+        async def work() -> None:
+            await self._content(project, file)
+            if self.fetching and file.layer in self._indexes.cached_files:
+                pinned = await self._store.db.write(pins.pin, file.layer, project, file.filename)
+                if not pinned:
+                    raise _evicted(file)
+
+        await self.once(("keep", file.layer, project, file.filename), work)
+
+    async def requires(self, project: NormalizedName, file: File) -> tuple[list[str], str | None]:
+        """Its Requires-Dist and its Requires-Python."""
+
+        async def work() -> tuple[list[str], str | None]:
+            if not file.filename.endswith(".whl"):
+                sdist = await self.sdist(project, file)
+                return sdist.requires, sdist.requires_python
+            if file.metadata is None:
+                await self._content(project, file)
+            metadata = await self._indexes.sources[file.layer].metadata(project, file)
+            fields = parse_fields(metadata)
+            return fields.get("requires_dist", []), fields.get("requires_python")
+
+        return await self.once(("requires", file.layer, project, file.filename), work)
+
+    async def sdist(self, project: NormalizedName, file: File) -> Sdist:
+        def read(path: Path) -> Sdist:
+            with disk_errors(), path.open("rb") as archive:
+                return read_sdist(archive, file.filename)
+
+        async def work() -> Sdist:
+            async with as_path(await self._content(project, file), self._store.temp_dir) as path:
+                return await asyncio.to_thread(read, path)
+
+        return await self.once(("sdist", file.layer, project, file.filename), work)
+
+    async def _content(self, project: NormalizedName, file: File) -> Content:
+        cache = self._indexes.cached_files.get(file.layer)
+        if cache is None:
+            return await self._indexes.sources[file.layer].open(project, file)
+        content = await cache.stored(project, file)
+        if content is None and self.fetching:
+            key = "fetch", file.layer, project, file.filename
+            await self.once(key, lambda: self._fetch(project, file))
+            content = await cache.stored(project, file)
+            if content is None:
+                raise _evicted(file)
+        if content is None:
+            raise NotFound(f"{file.filename} is not held")
+        return content
+
+    async def _fetch(self, project: NormalizedName, file: File) -> None:
+        cache = self._indexes.cached_files[file.layer]
+        self._begun += 1
+        self._progress(self._ended, self._begun)
+        try:
+            async with self._slots:
+                await cache.fetch(project, file)
+        except DiskFull as error:
+            raise DiskFull(f"{error}; free some disk, unpin, or raise max_cache_size") from error
+        finally:
+            self._ended += 1
+            self._progress(self._ended, self._begun)
+        content = await cache.stored(project, file)
+        self.fetched.append((content.size or 0) if content else 0)

@@ -1,0 +1,184 @@
+"""Projects, files and pages, and the interface that every kind of index implements."""
+
+from collections.abc import AsyncGenerator, Callable, Iterable
+from enum import IntEnum
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from wheelgate.core.invalidation import Dependencies
+from wheelgate.core.names import NameSet, NormalizedName
+
+HASH_LENGTHS = {"sha256": 64, "sha512": 128, "sha384": 96, "sha224": 56, "sha1": 40, "md5": 32}
+"""The hashes that we can check, in order of preference, and their lengths in hex digits."""
+
+ANY_KEY = "-"
+LOCAL_DOMAIN = "local"
+METADATA = ".metadata"
+"""Added to a file's name or URL, it names that file's core metadata."""
+QUARANTINED = "quarantined"
+FILES_TOGETHER = 32
+"""How many of a project's files a follower may ask for in one request."""
+
+
+def best_hash(hashes: dict[str, str]) -> str | None:
+    return next((name for name in HASH_LENGTHS if name in hashes), None)
+
+
+class File(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """One distribution. Pages are stored with the fields in this order: only append to it."""
+
+    filename: str
+    layer: str
+    """The hosted or cached index that holds it."""
+    url: str
+    """Where the upstream has it; empty for a hosted file."""
+    hashes: dict[str, str]
+    size: int | None = None
+    upload_time: str | None = None
+    requires_python: str | None = None
+    metadata: dict[str, str] | None = None
+    """Hashes of its core metadata (PEP 658): empty if offered without any, None if not offered."""
+    yanked: bool | str = False
+    provenance: str | None = None
+    first_seen: int = 0
+    """Stands in for an upload time that the upstream does not give."""
+    removed_at: int = 0
+    """When the upstream stopped listing it."""
+    learned_sha256: str | None = None
+    """Computed here. It is listed, but never changes the key."""
+    quarantined: bool = False
+    """Its project was quarantined, and the upstream has not listed it as sound since."""
+    corrected: bool = False
+    """Its size or metadata hash comes from its verified bytes, against what the upstream says."""
+
+    @property
+    def key(self) -> str:
+        """The part of its URL that ties the URL to these bytes."""
+        name = "sha256" if "sha256" in self.hashes else best_hash(self.hashes)
+        return self.hashes[name][:16] if name else ANY_KEY
+
+    @property
+    def sha256(self) -> str | None:
+        return self.hashes.get("sha256", self.learned_sha256)
+
+    def is_same(self, other: "File") -> bool:
+        """Whether nothing says that the two are different bytes."""
+        return self.filename == other.filename and (
+            self.has_key(other.key) or other.has_key(self.key)
+        )
+
+    def has_key(self, key: str) -> bool:
+        # Any hash will do: an upstream may add a better one after a lock file was written.
+        digests = (*self.hashes.values(), self.learned_sha256 or "")
+        return key == ANY_KEY or any(digest[:16] == key for digest in digests)
+
+
+class Page(Struct, frozen=True):
+    name: NormalizedName
+    files: list[File]
+    versions: list[str] | None = None
+    """As the upstream lists them; None when they follow from the files."""
+    status: str | None = None
+    """PEP 792."""
+    status_reason: str | None = None
+    serial: int | None = None
+
+
+class Exclusion(Struct, frozen=True):
+    """A file that exists but is left off the page."""
+
+    file: File
+    rule: str
+    until: float | None = None
+
+
+class LayerScope(IntEnum):
+    """Which layers a name may be sent to."""
+
+    HOSTED = 0
+    PRIVATE = 1
+    PUBLIC = 2
+
+
+class Query(Struct, frozen=True):
+    project: NormalizedName
+    filenames: tuple[str, ...] = ()
+    """Narrows the page to these. The decision about each is the same as on the whole page."""
+    reach: LayerScope = LayerScope.PUBLIC
+    stored_only: bool = False
+    """Answer from what is stored, with no call to an upstream."""
+
+
+class Lookup(Struct, frozen=True):
+    """An index's answer about one project."""
+
+    dependencies: Dependencies = ()
+    page: Page | None = None
+    """None moves the search on to the next layer."""
+    layers: tuple[str, ...] = ()
+    """The hosted and cached indexes that answered."""
+    excluded: tuple[Exclusion, ...] = ()
+    blocked: str | None = None
+    """The rule that refuses the whole project."""
+    asked: tuple[str, ...] = ()
+    """The cached indexes that the name reached."""
+
+
+class ListQuery(Struct):
+    hosted: tuple[str, ...]
+    """Every hosted layer under the index that was asked, so that one snapshot can serve all."""
+    reserved: tuple[NameSet, ...] = ()
+    """Names that a public layer leaves out."""
+    snapshot: "dict[str, ProjectList]" = field(default_factory=dict)
+
+
+class ProjectList(Struct, frozen=True):
+    entries: Callable[[], Iterable[tuple[NormalizedName, int | None]]]
+    """Names and their serials. Lazy, since PyPI has most of a million."""
+    serial: int | None
+    dependencies: Dependencies = ()
+
+    def without(self, unwanted: Callable[[NormalizedName], object]) -> "ProjectList":
+        def entries() -> Iterable[tuple[NormalizedName, int | None]]:
+            return (entry for entry in self.entries() if not unwanted(entry[0]))
+
+        return ProjectList(entries, self.serial, self.dependencies)
+
+
+class Index(Protocol):
+    name: str
+    domain: str | None
+    """Whose counter its serials come from; None when its layers' counters differ."""
+
+    async def look_up(self, query: Query) -> Lookup:
+        """Raises Unavailable when a layer that had to be asked could not be."""
+
+    async def projects(self, query: ListQuery) -> ProjectList: ...
+
+
+class OnDisk(Struct, frozen=True):
+    path: Path
+    size: int
+    blob: str | None = None
+    """Its SHA-256, if it comes from the blob store."""
+
+
+class Streamed(Struct, frozen=True):
+    size: int | None
+    read: Callable[[int, int | None], AsyncGenerator[bytes, None]]
+    """Yields the bytes from a start up to a stop. Raises before the last one if any is wrong."""
+    blob: str | None = None
+
+
+Content = OnDisk | Streamed
+
+
+class FileSource(Protocol):
+    """The bytes behind the files of a hosted or cached index."""
+
+    async def open(self, project: NormalizedName, file: File) -> Content: ...
+
+    async def metadata(self, project: NormalizedName, file: File) -> bytes:
+        """The file's core metadata, byte for byte. Raises NotFound when it has none."""

@@ -1,0 +1,74 @@
+"""Checks that pip and uv will take a distribution. One that they refuse can break its project."""
+
+import re
+import zipfile
+from email.parser import BytesHeaderParser
+from typing import IO
+
+from packaging.metadata import RawMetadata
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from wheelgate.core.errors import Invalid
+from wheelgate.core.units import KIB
+from wheelgate.formats.archives import DAMAGE
+
+MAX_REQUIREMENTS = 10_000
+MAX_REQUIREMENT = 4000
+_OUTSIDE = re.compile(r"^/|(^|/)\.\.(/|$)")
+
+
+def check_requires_python(text: str | None) -> None:
+    if text and (len(text) > 1000 or not text.isprintable()):
+        raise Invalid("Requires-Python must be printable text of at most 1,000 characters")
+    try:
+        SpecifierSet(text or "")
+    except InvalidSpecifier as error:
+        raise Invalid(f'Requires-Python {text!r} is not a specifier such as ">=3.9"') from error
+
+
+def check_requirements(fields: RawMetadata) -> None:
+    requirements = fields.get("requires_dist", [])
+    if len(requirements) > MAX_REQUIREMENTS or any(len(r) > MAX_REQUIREMENT for r in requirements):
+        raise Invalid(
+            f"There are over {MAX_REQUIREMENTS:,} Requires-Dist lines, "
+            f"or one of over {MAX_REQUIREMENT:,} characters"
+        )
+    for text in requirements:
+        try:
+            Requirement(" ".join(text.split()))
+        except (InvalidRequirement, RecursionError) as error:
+            reason = str(error).partition("\n")[0]
+            raise Invalid(f"Requires-Dist {text[:200]!r} is not a requirement: {reason}") from error
+
+
+def check_wheel(archive: IO[bytes], filename: str, metadata: bytes) -> None:
+    """For an archive that read_metadata has found to be within the limits."""
+    try:
+        metadata.decode()
+    except UnicodeDecodeError as error:
+        raise Invalid(f"The metadata in {filename} is not UTF-8") from error
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            member = zipped.getinfo(f"{_dist_info(zipped.namelist(), filename)}/WHEEL")
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise Invalid(f"{filename} compresses WHEEL with a method other than deflate")
+            with zipped.open(member) as stream:
+                version = BytesHeaderParser().parsebytes(stream.read(64 * KIB))["Wheel-Version"]
+    except DAMAGE as error:
+        raise Invalid(f"{filename} is not a readable archive: {error}") from error
+    if not re.fullmatch(r"\s*1\.[0-9]+\s*", str(version)):
+        raise Invalid(f"The Wheel-Version of {filename} is {str(version)[:20]!r}, not 1.x")
+
+
+def _dist_info(names: list[str], filename: str) -> str:
+    if outside := next(filter(_OUTSIDE.search, names), None):
+        raise Invalid(f"{filename} holds {outside[:200]!r}, which is outside its folder")
+    folders = {top for name in names if (top := name.partition("/")[0]).endswith(".dist-info")}
+    if len(folders) != 1:
+        raise Invalid(f"{filename} must hold one .dist-info folder, and holds {len(folders)}")
+    folder = folders.pop()
+    for needed in ("WHEEL", "RECORD"):
+        if f"{folder}/{needed}" not in names:
+            raise Invalid(f"{filename} has no {folder[:200]}/{needed}")
+    return folder

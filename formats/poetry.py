@@ -1,0 +1,85 @@
+"""Poetry's own dependency tables in pyproject.toml, as standard requirements."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from wheelgate.core.errors import Invalid
+from wheelgate.core.names import fold
+from wheelgate.formats.requirements import Wants
+
+Table = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
+_OWN_SOURCES = {"git", "path", "url", "file"}
+
+
+class _Group(Struct):
+    dependencies: Table = {}
+
+
+class Poetry(Struct, rename="kebab"):
+    name: str = ""
+    dependencies: Table = {}
+    dev_dependencies: Table = {}
+    group: dict[str, _Group] = {}
+
+    def requires_python(self) -> str:
+        from poetry.core.constraints.version import parse_constraint
+
+        try:
+            return str(parse_constraint(str(self.dependencies.get("python", "*"))))
+        except ValueError as error:
+            raise Invalid(f"tool.poetry.dependencies.python: {error}") from error
+
+    def own_sources(self) -> set[str]:
+        """The main dependencies that come from no index."""
+        return {
+            fold(name)
+            for name, choice in _choices(self.dependencies)
+            if _OWN_SOURCES & choice.keys()
+        }
+
+    def requirements(self, wants: Wants) -> tuple[list[str], list[list[str]]]:
+        """The main ones, and those of each extra and group. `wants` is told of gaps and notes."""
+        main: list[str] = []
+        groups = []
+        for name, choice in _choices(self.dependencies):
+            if choice.get("optional"):
+                groups.append(_convert(name, choice, wants))
+            else:
+                main += _convert(name, choice, wants)
+        for table in (self.dev_dependencies, *(each.dependencies for each in self.group.values())):
+            groups.append([text for each in _choices(table) for text in _convert(*each, wants)])
+        return main, groups
+
+
+def _choices(table: Table) -> list[tuple[str, dict[str, Any]]]:
+    return [
+        (name, {"version": choice} if isinstance(choice, str) else choice)
+        for name, value in table.items()
+        if name.lower() != "python"
+        for choice in (value if isinstance(value, list) else [value])
+    ]
+
+
+def _convert(name: str, choice: dict[str, Any], wants: Wants) -> list[str]:
+    # Late, since reading an sdist or a standard pyproject.toml has no use for it.
+    from poetry.core.factory import Factory
+
+    if _OWN_SOURCES & choice.keys():
+        wants.unreachable.append(f"{name} has a source of its own; prefetch poetry.lock")
+        return []
+    wants.notes += [
+        f"{key} of {name} is not applied"
+        for key in ("source", "allow-prereleases")
+        if choice.get(key)
+    ]
+    try:
+        dependency = Factory.create_dependency(name, {"version": "*"} | choice)
+        if "|" in str(dependency.constraint):  # A standard requirement cannot say "or".
+            newest = dependency.constraint.flatten()[-1]
+            wants.notes.append(f"of {name} {dependency.constraint}, only {newest} is fetched")
+            dependency = Factory.create_dependency(name, choice | {"version": str(newest)})
+        text = dependency.to_pep_508()
+    except Exception as error:  # It checks no types, and fails in many ways.
+        raise Invalid(f"Poetry's dependency on {name} cannot be read: {error}") from error
+    return [text]

@@ -1,0 +1,120 @@
+"""What any input to a prefetch comes down to: requirements, pins, gaps and notes."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct, field
+from packaging.requirements import InvalidRequirement, Requirement
+
+from wheelgate.core.errors import Invalid
+from wheelgate.core.model import HASH_LENGTHS
+from wheelgate.core.names import SUFFIXES, NormalizedName, normalise
+
+SEPARATELY = "# wheelgate: these need not install together"
+Hashes = frozenset[tuple[str, str]]
+"""Algorithms and digests, of which a file must match one. Empty when any file will do."""
+
+_LOCATION = re.compile(r"[./\\~]|[\w+]+:|[\w.-]+[/\\]")
+_GIVEN_NAME = re.compile(r"^([\w.-]+)(?:\[[^]]*\])? ?@ ?[\w+]+:/|[#&]egg=([\w.-]+)")
+
+
+class Pin(NamedTuple):
+    """One release that is wanted."""
+
+    project: NormalizedName
+    version: str
+    files: dict[str, Hashes] | None = None
+    """Those that a lock file lists."""
+    hashes: Hashes = frozenset()
+    is_certain: bool = True
+    """False when the lock file does not say whether this target needs it."""
+
+    def __str__(self) -> str:
+        return f"{self.project}=={self.version}"
+
+
+class Folder(NamedTuple):
+    """A project on the user's own disk, relative to the file that names it."""
+
+    path: str
+    is_editable: bool
+
+
+class Wants(Struct):
+    """Requirements that are resolved together, and what else their file said."""
+
+    requirements: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
+    hashes: dict[tuple[NormalizedName, str], Hashes] = field(default_factory=dict)
+    """By project and version, as the file spells it."""
+    alternatives: list[list[str]] = field(default_factory=list)
+    """Subsets that are enough, each by itself, when the whole cannot be resolved."""
+    prereleases: bool = False
+    unreachable: list[str] = field(default_factory=list)
+    """Why something cannot come through an index."""
+    notes: list[str] = field(default_factory=list)
+
+
+def parse_hashes(texts: Iterable[str]) -> Hashes:
+    """From `algorithm:digest`."""
+    found = set()
+    for text in texts:
+        name, _, digest = text.lower().partition(":")
+        if not re.fullmatch(f"[0-9a-f]{{{HASH_LENGTHS.get(name, 0)}}}", digest) or not digest:
+            raise Invalid(f"{text[:150]!r} is not a hash such as sha256:<64 hex digits>")
+        found.add((name, digest))
+    return frozenset(found)
+
+
+def parse_requirement(text: str) -> Requirement:
+    try:
+        return Requirement(text.strip())
+    except InvalidRequirement as error:
+        reason = str(error).partition("\n")[0]
+        shown = re.sub(r"://.*", "://...", text.strip()[:200])  # A URL may hold a password.
+        raise Invalid(f"{shown!r} is not a requirement: {reason}") from error
+
+
+def add_requirement(wants: Wants, text: str, hashes: Hashes = frozenset()) -> None:
+    requirement = parse_requirement(text)
+    if requirement.url:
+        wants.unreachable.append(f"{requirement.name} comes from a URL, not from an index")
+        return
+    requirement.name = normalise(requirement.name)
+    wants.requirements.append(str(requirement))
+    if hashes:
+        exact = [s.version for s in requirement.specifier if s.operator in ("==", "===")]
+        if not exact or "*" in exact[0]:
+            raise Invalid(f"{requirement.name} has hashes, so it must be pinned with ==")
+        key = NormalizedName(requirement.name), exact[0]
+        wants.hashes[key] = wants.hashes.get(key, frozenset()) | hashes
+
+
+def is_location(text: str) -> bool:
+    """Whether it is a bare path or URL, which pip takes in place of a requirement."""
+    return bool(_LOCATION.match(text)) or (text.lower().endswith(SUFFIXES) and "@" not in text)
+
+
+def location_gap(location: str) -> str:
+    """Says that it cannot be fetched, with no more than its name: a URL may hold a password."""
+    if given := _GIVEN_NAME.search(location):
+        name = given[1] or given[2]
+    else:
+        path = re.sub(r"[?#].*| ;.*", "", location.replace("\\", "/"))
+        if "://" in path:
+            # After the host, an @ begins a revision, which may itself have slashes.
+            path = path.partition("://")[2].partition("/")[2].partition("@")[0]
+        name = path.rstrip("/").rpartition("/")[2].partition("[")[0].removesuffix(".git")
+    return f"{name or 'a requirement'} comes from a URL or a file, not from an index"
+
+
+def conceal(text: str, variables: Mapping[str, str]) -> str:
+    """With `${NAME}` in place of each value, also where it was normalised as a name or a path."""
+    for name, value in sorted(variables.items(), key=lambda each: -len(each[1])):
+        if words := re.findall(r"[^\W_]+", value):
+            spelling = r"[\W_]+".join(words)
+            # A short value, such as a version, would otherwise match inside other words.
+            pattern = spelling if len(value) >= 8 else rf"(?<![^\W_]){spelling}(?![^\W_])"
+            text = re.sub(pattern, f"${{{name}}}", text, flags=re.IGNORECASE)
+    return text

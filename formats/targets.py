@@ -1,0 +1,206 @@
+"""A Python version on a platform: which markers hold there, and which files fit."""
+
+import re
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from packaging.markers import InvalidMarker, Marker
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import compatible_tags, cpython_tags
+
+from wheelgate.core.errors import Invalid
+from wheelgate.core.names import file_type, wheel_tags
+
+_PYTHON = re.compile(r"3\.(\d{1,2})(?:\.(\d{1,2}))?")
+_SYSTEMS = {"musl": "musl", "linux": "linux", "macos": "macos|darwin", "windows": "win"}
+_MACHINES = {"x86_64": "x86_64|amd64", "aarch64": "aarch64|arm64"}
+_OTHER_WORDS = (
+    r"manylinux|musllinux|linux|musl|macosx?|darwin|windows|win|unknown|gnu|apple|pc|msvc"
+)
+_OLD_MANYLINUX = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
+_TRIPLES = {
+    "linux": "unknown-linux-gnu",
+    "musl": "unknown-linux-musl",
+    "macos": "apple-darwin",
+    "windows": "pc-windows-msvc",
+}
+_TAG_PREFIXES = {"linux": "manylinux", "musl": "musllinux", "macos": "macosx"}
+_MARKER_NAMES = {
+    "linux": ("linux", "Linux"),
+    "musl": ("linux", "Linux"),
+    "macos": ("darwin", "Darwin"),
+    "windows": ("win32", "Windows"),
+}
+_CHOICE = re.compile(
+    r"""\bextra\s*[=!]=\s*(['"]).*?\1|(['"])[^'"]*\2\s+(?:not\s+)?in\s+(?:extras|dependency_groups)"""
+)
+
+
+def _modern(platform: str) -> str:
+    return re.sub(
+        r"manylinux(1|2010|2014)", lambda old: f"manylinux_{_OLD_MANYLINUX[old[0]]}", platform
+    )
+
+
+class Platform(NamedTuple):
+    system: str
+    machine: str
+    release: tuple[int, int] | None = None
+    """Of glibc, musl or macOS. None takes the wheels for every release."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Platform":
+        """From our own spelling, one of uv's, or a wheel's platform tag."""
+        rest = _modern(text.lower())
+        system = next((name for name, words in _SYSTEMS.items() if re.search(words, rest)), None)
+        machine = next((name for name, words in _MACHINES.items() if re.search(words, rest)), None)
+        rest = re.sub("|".join([*_MACHINES.values(), _OTHER_WORDS]), "", rest).strip("-_")
+        release = re.fullmatch(r"(\d{1,2})[._](\d{1,2})", rest)
+        if system is None or (rest and (not release or system == "windows")):
+            raise Invalid(
+                f"{text!r} is not a known platform; write linux, musl, macos or windows, with "
+                "-x86_64 or -aarch64, or a wheel tag such as manylinux_2_28_x86_64"
+            )
+        machine = machine or ("aarch64" if system == "macos" else "x86_64")
+        return cls(system, machine, (int(release[1]), int(release[2])) if release else None)
+
+    def __str__(self) -> str:
+        release = "-{}.{}".format(*self.release) if self.release else ""
+        return f"{self.system}{release}-{self.machine}"
+
+    @property
+    def triple(self) -> str:
+        """As uv spells it."""
+        return f"{self.machine}-{_TRIPLES[self.system]}"
+
+    @property
+    def own_machine(self) -> str:
+        """As the system itself spells it."""
+        if self.system == "windows":
+            return {"x86_64": "AMD64", "aarch64": "ARM64"}.get(self.machine, self.machine)
+        return "arm64" if (self.system, self.machine) == ("macos", "aarch64") else self.machine
+
+    def rank(self, tag: str) -> tuple[int, ...] | None:
+        """How an installer here orders a wheel's platform tag, lowest first; None if unfit."""
+        if tag == "any":
+            return (2,)
+        if self.system == "windows":
+            own = "win32" if self.machine == "x86" else f"win_{self.own_machine.lower()}"
+            return (0,) if tag == own else None
+        machines = [self.own_machine]
+        if self.system == "macos":
+            machines += ["universal2"]
+            machines += ["intel", "universal", "fat64", "fat3"] if self.machine == "x86_64" else []
+        elif tag == f"linux_{self.machine}":
+            return (1,)
+        prefix = _TAG_PREFIXES.get(self.system, "manylinux")
+        match = re.fullmatch(rf"{prefix}_(\d{{1,4}})_(\d{{1,4}})_(\w+)", _modern(tag))
+        if match is None or match[3] not in machines:
+            return None
+        major, minor = int(match[1]), int(match[2])
+        if self.release and (major, minor) > self.release:
+            return None
+        return 0, -major, -minor, machines.index(match[3])
+
+
+@cache
+def _interpreters(minor: int, is_cpython: bool) -> dict[tuple[str, str], int]:
+    """The rank of each pair of interpreter and ABI tags."""
+    abi = f"cp3{minor}{'m' if minor < 8 else ''}"
+    tags = (
+        *(cpython_tags((3, minor), [abi], ["any"]) if is_cpython else ()),
+        *compatible_tags((3, minor), f"cp3{minor}", ["any"]),
+    )
+    pairs = dict.fromkeys((tag.interpreter, tag.abi) for tag in tags)
+    return {pair: rank for rank, pair in enumerate(pairs)}
+
+
+@lru_cache(maxsize=1024)
+def _allows(requires_python: str, version: str) -> bool:
+    try:
+        return SpecifierSet(requires_python).contains(version)
+    except InvalidSpecifier:
+        return True  # As installers take it.
+
+
+class Target(NamedTuple):
+    """Where packages are to be installed. With no patch number, any patch release."""
+
+    minor: int
+    patch: int | None
+    platform: Platform
+    implementation: str = "CPython"
+
+    @classmethod
+    def parse(cls, python: str, platform: str | None = None) -> "Target":
+        """From `3.12` and `linux`, or from the one string `3.12-linux`."""
+        if platform is None:
+            text = python
+            python, _, platform = text.partition("-")
+            if not platform:
+                raise Invalid(f"{text!r} is not a target such as 3.12-linux")
+        match = _PYTHON.fullmatch(python)
+        if match is None:
+            raise Invalid(f"{python!r} is not a Python version such as 3.12 or 3.12.4")
+        return cls(int(match[1]), int(match[2]) if match[2] else None, Platform.parse(platform))
+
+    def __str__(self) -> str:
+        return f"3.{self.minor}{'' if self.patch is None else f'.{self.patch}'} {self.platform}"
+
+    @property
+    def versions(self) -> list[str]:
+        """The oldest and the newest that it stands for."""
+        return [f"3.{self.minor}.{n}" for n in ((0, 99) if self.patch is None else (self.patch,))]
+
+    def runs(self, requires_python: str | None) -> bool:
+        return any(_allows(requires_python or "", each) for each in self.versions)
+
+    def meets(self, marker: str | None) -> bool:
+        """With every extra and dependency group allowed."""
+        if not marker:
+            return True
+        try:
+            parsed = Marker(_CHOICE.sub('os_name != ""', marker))
+            return any(parsed.evaluate(self.environment(each)) for each in self.versions)
+        except (InvalidMarker, ValueError, KeyError) as error:
+            raise Invalid(f"The marker {marker[:200]!r} cannot be evaluated") from error
+
+    def rank(self, filename: str) -> tuple[int, ...] | None:
+        """How an installer orders a release's wheels, lowest first. None if it does not fit."""
+        interpreters = _interpreters(self.minor, self.implementation == "CPython")
+        ranks = [
+            (interpreters[python, abi], *rank)
+            for python, abi, platform in (tag.split("-") for tag in wheel_tags(filename))
+            if (python, abi) in interpreters and (rank := self.platform.rank(platform))
+        ]
+        return min(ranks, default=None)
+
+    def fits(self, filename: str) -> bool:
+        return self.rank(filename) is not None
+
+    def choices(self, filenames: Iterable[str]) -> list[list[str]]:
+        """What an installer may pick from one release: the wheels that fit, or else an sdist.
+
+        Every wheel that fits is wanted, since which is best depends on the machine.
+        """
+        names = list(filenames)
+        sdists = [name for name in names if file_type(name) == "sdist"]
+        return [tier for tier in (list(filter(self.fits, names)), sdists) if tier]
+
+    def environment(self, version: str) -> dict[str, str]:
+        """The values of markers, for one of its `versions`."""
+        sys_platform, system = _MARKER_NAMES.get(self.platform.system, ("", self.platform.system))
+        return {
+            "implementation_name": self.implementation.lower(),
+            "implementation_version": version,
+            "os_name": "nt" if sys_platform == "win32" else "posix",
+            "platform_machine": self.platform.own_machine,
+            "platform_python_implementation": self.implementation,
+            "platform_release": "0",
+            "platform_system": system,
+            "platform_version": "",
+            "python_full_version": version,
+            "python_version": f"3.{self.minor}",
+            "sys_platform": sys_platform,
+        }

@@ -1,1 +1,0 @@
-"""Crossing an air gap: prefetching, bundles, and what the far side missed."""

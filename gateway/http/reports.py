@@ -1,0 +1,67 @@
+"""From a query string to a report, the same for a page and for the API."""
+
+import re
+
+from wheelgate.auth.access import Access
+from wheelgate.auth.principals import Principal
+from wheelgate.core.errors import Invalid
+from wheelgate.core.names import fold, printable
+from wheelgate.gateway.http.routing import RequestContext
+from wheelgate.overlay.registry import Indexes
+from wheelgate.services.activity import Activity, activity
+from wheelgate.services.search import Results, search
+from wheelgate.services.status import Status, status
+from wheelgate.services.usage import Usage
+from wheelgate.services.visibility import Visibility
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables.activity import Filter
+
+MAX_TEXT = 300
+
+
+def text_in(context: RequestContext, name: str) -> str:
+    text = printable(context.request.query.get(name, "")).strip()
+    if len(text) > MAX_TEXT:
+        raise Invalid(f"{name} is longer than {MAX_TEXT} characters")
+    return text
+
+
+def number_in(context: RequestContext, name: str) -> int | None:
+    text = text_in(context, name)
+    if text and not re.fullmatch(r"[1-9][0-9]{0,17}", text):
+        raise Invalid(f"{name} must be a whole number, from 1")
+    return int(text) if text else None
+
+
+class Reports:
+    def __init__(
+        self, db: Database, indexes: Indexes, access: Access, usage: Usage, max_cache_size: int
+    ) -> None:
+        self._db = db
+        self._indexes = indexes
+        self._access = access
+        self._usage = usage
+        self._max_cache_size = max_cache_size
+
+    def visibility(self, context: RequestContext, principal: Principal) -> Visibility:
+        return Visibility(self._indexes.graph, self._access, principal, context.index)
+
+    async def search(self, context: RequestContext, visibility: Visibility) -> Results:
+        index = context.params.get("index") or text_in(context, "index")
+        page = number_in(context, "page") or 1
+        return await search(self._db, self._indexes, visibility, text_in(context, "q"), index, page)
+
+    async def activity(self, context: RequestContext, visibility: Visibility) -> Activity:
+        index, project, actor = (text_in(context, name) for name in ("index", "project", "actor"))
+        wanted = Filter(index, fold(project), actor, number_in(context, "before"))
+        return await activity(self._db, visibility, text_in(context, "log"), wanted)
+
+    async def status(self, context: RequestContext, visibility: Visibility) -> Status:
+        return await status(
+            self._db,
+            self._indexes,
+            self._max_cache_size,
+            self._usage,
+            visibility,
+            text_in(context, "period"),
+        )

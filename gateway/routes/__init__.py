@@ -1,0 +1,1 @@
+"""The routes that installers, uploaders and mirrors call."""

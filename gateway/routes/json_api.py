@@ -1,0 +1,92 @@
+"""Warehouse's JSON API."""
+
+import time
+from functools import partial
+
+from aiohttp import web
+from packaging.metadata import RawMetadata
+
+from wheelgate.auth.access import Access
+from wheelgate.core.cpu import compute
+from wheelgate.core.errors import NotFound, Unavailable
+from wheelgate.core.invalidation import CacheDependency
+from wheelgate.core.model import Query
+from wheelgate.core.names import NormalizedName, same_version
+from wheelgate.formats import json_api
+from wheelgate.gateway.http.forwarding import Forwarding
+from wheelgate.gateway.http.negotiation import takes_gzip
+from wheelgate.gateway.http.response_cache import ResponseCache
+from wheelgate.gateway.http.responses import CachedResponse, Subject, page_response
+from wheelgate.gateway.http.routing import At, RequestContext, Route, redirect
+from wheelgate.gateway.http.sending import send
+from wheelgate.gateway.routes.simple import files_folder
+from wheelgate.overlay.catalog import Catalog
+from wheelgate.overlay.registry import Indexes
+from wheelgate.services.descriptions import describe_release
+
+UNDESCRIBED_FOR = 5.0
+
+
+class JsonRoutes:
+    def __init__(
+        self,
+        indexes: Indexes,
+        catalog: Catalog,
+        access: Access,
+        responses: ResponseCache,
+        forwarding: Forwarding,
+    ) -> None:
+        self._indexes = indexes
+        self._catalog = catalog
+        self._access = access
+        self._responses = responses
+        self._forwarding = forwarding
+
+    def routes(self) -> list[Route]:
+        pattern = "/pypi/{project}(/{version})?/json/?"
+        return [Route("GET", pattern, At.INDEX | At.MOUNT, self.project, "listing")]
+
+    async def project(self, context: RequestContext) -> web.StreamResponse:
+        index, project, version = context.index, context.project, context.params.get("version")
+        self._access.require_read(context.principal, index, project)
+        if context.params["project"] != project:
+            after = context.path.split("/")[-1 - bool(version) - context.path.endswith("/") :]
+            return redirect(context, "../" * len(after) + "/".join([project, *after]))
+        folder = files_folder(f"{self._forwarding.files_url(context.request)}/", index, project)
+        base = self._forwarding.base_url(context.request)
+        key = (index, project, version, base, folder, takes_gzip(context.request))
+        answer = await self._responses.answer(
+            context, ("json", *key), partial(self._build, *key), instant=False
+        )
+        return await send(context.request, answer)
+
+    async def _build(
+        self,
+        index: str,
+        project: NormalizedName,
+        asked: str | None,
+        base: str,
+        folder: str,
+        gzip: bool,
+    ) -> CachedResponse:
+        page, found = await self._catalog.page(index, Query(project))
+        releases = await compute(len(page.files), partial(json_api.releases_of, page))
+        matching = {
+            v: files for v, files in releases.items() if not asked or same_version(v, asked)
+        }
+        if not matching:
+            raise NotFound(f"{index} has no such release of {project}")
+        version, dependencies = json_api.latest(matching), found.dependencies
+        metadata: RawMetadata = {}
+        try:
+            metadata = await describe_release(self._indexes, project, releases[version])
+        except Unavailable:
+            # Like its page, it is served through an outage. Clients read null as "not known".
+            dependencies += (CacheDependency(time.time() + UNDESCRIBED_FOR),)
+        subject = Subject("listing", index, project, self._access.is_guarded(index))
+        web_page = f"{base}/-/indexes/{index}/projects/{project}"
+        pieces = json_api.document(page, releases, version, metadata, folder, not asked, web_page)
+        prepare = partial(
+            page_response, subject, dependencies, "application/json", page.serial, pieces, gzip
+        )
+        return await compute(len(page.files) * 2, prepare)

@@ -1,0 +1,116 @@
+"""Health, readiness and metrics. None of them names a project."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from aiohttp import web
+
+from wheelgate.core.counters import LATENCY_BUCKETS, METRICS, Counters
+from wheelgate.core.errors import StorageError, Unavailable
+from wheelgate.gateway.app import App
+from wheelgate.gateway.http.routing import At, RequestContext, Route
+from wheelgate.gateway.server.shared_counters import SharedCounters
+from wheelgate.store.tables import cached_files, followed
+
+if TYPE_CHECKING:
+    from prometheus_client.core import Metric
+
+READY_FOR = 3.0
+"""How long a process stays ready without confirming that it has every change."""
+_UNCACHED = {"Cache-Control": "no-store"}
+
+
+class MonitoringRoutes:
+    def __init__(self, app: App, shared_counters: SharedCounters) -> None:
+        self._settings = app.settings
+        self._db = app.store.db
+        self._indexes = app.indexes
+        self._shared_counters = shared_counters
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/-/health", At.ROOT, self.health),
+            Route("GET", "/-/ready", At.ROOT, self.ready),
+            Route("GET", "/-/metrics", At.ROOT, self.metrics),
+        ]
+
+    async def health(self, context: RequestContext) -> web.StreamResponse:
+        return web.Response(text="alive\n", headers=_UNCACHED)
+
+    async def ready(self, context: RequestContext) -> web.StreamResponse:
+        """A failed upstream does not count: riding that out is what a cache is for."""
+        if time.time() > self._db.confirmed_at + READY_FOR:
+            raise Unavailable("The database has not confirmed that this node is current")
+        if obstacle := self._db.obstacle():
+            raise Unavailable(str(obstacle))
+        return web.Response(text="ready\n", headers=_UNCACHED)
+
+    async def metrics(self, context: RequestContext) -> web.StreamResponse:
+        from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+        total = self._shared_counters.total()
+        families = [*_counters(total), _latency(total), *await self._gauges()]
+        registry: Any = SimpleNamespace(collect=lambda: families)
+        headers = {"Content-Type": CONTENT_TYPE_LATEST, **_UNCACHED}
+        return web.Response(body=generate_latest(registry), headers=headers)
+
+    async def _gauges(self) -> list["Metric"]:
+        from prometheus_client.core import GaugeMetricFamily as Gauge
+
+        up = Gauge(
+            "wheelgate_upstream_up", "0 while every mirror has just failed", labels=["index"]
+        )
+        for name, index in self._indexes.cached.items():
+            up.add_metric([name], not await index.mirrors.are_down())
+        cap = self._settings.max_cache_size
+        gauges: list[Metric] = [
+            up,
+            Gauge("wheelgate_cache_limit_bytes", "max_cache_size", int(cap)),
+        ]
+        with suppress(StorageError):
+            held = await self._db.read(cached_files.total_size)
+            synced = Gauge(
+                "wheelgate_synced_timestamp_seconds",
+                "A follower's last clean sync",
+                labels=["index"],
+            )
+            for name in self._indexes.followers:
+                synced.add_metric(
+                    [name], (await self._db.read(followed.progress, name)).synced_at or 0
+                )
+            gauges += [Gauge("wheelgate_cache_bytes", "Bytes of cached files", held), synced]
+        return gauges
+
+
+def _counters(total: Counters) -> Iterator["Metric"]:
+    from prometheus_client.core import CounterMetricFamily
+
+    for name, (description, *labels) in METRICS.items():
+        family = CounterMetricFamily(f"wheelgate_{name}", description, labels=labels)
+        found = {series[1:]: value for series, value in total.items() if series[0] == name}
+        for values, value in sorted((found or ({} if labels else {(): 0})).items()):
+            family.add_metric(values, value)
+        yield family
+
+
+def _latency(total: Counters) -> "Metric":
+    from prometheus_client.core import HistogramMetricFamily
+
+    family = HistogramMetricFamily(
+        "wheelgate_upstream_latency_seconds",
+        "Time until an upstream's page begins",
+        labels=["index"],
+    )
+    bounds = [str(bound).replace("inf", "+Inf") for bound in LATENCY_BUCKETS]
+    for _, index in [series for series in total if series[0] == "upstream_seconds"]:
+        counts = accumulate(
+            total["upstream_latency", index, str(bound)] for bound in LATENCY_BUCKETS
+        )
+        family.add_metric(
+            [index], list(zip(bounds, counts, strict=True)), total["upstream_seconds", index]
+        )
+    return family

@@ -1,0 +1,106 @@
+"""Warehouse's XML-RPC calls for mirrors. They are answered here and never forwarded."""
+
+import zlib
+from collections.abc import Iterator
+
+from aiohttp import web
+from sqlalchemy import Connection
+
+from wheelgate.auth.access import Access
+from wheelgate.config.indexes import LOCAL_KINDS, IndexSettings, OverlaySettings
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import StorageError
+from wheelgate.core.units import Size
+from wheelgate.formats import changelog
+from wheelgate.formats.changelog import OriginState
+from wheelgate.gateway.http.forms import small_body
+from wheelgate.gateway.http.routing import At, RequestContext, Route
+from wheelgate.services.server_key import current_fingerprint
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import followed, hosted, journal
+
+
+class RpcRoutes:
+    def __init__(self, settings: Settings, db: Database, access: Access) -> None:
+        self._settings = settings
+        self._db = db
+        self._access = access
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("POST", "/pypi/?", At.INDEX, self.context, "listing"),
+            Route("POST", "/(pypi/?|RPC2)", At.ROOT, self.context, "listing"),
+        ]
+
+    async def context(self, context: RequestContext) -> web.StreamResponse:
+        from wheelgate.gateway.routes.rpc_library import Method, RpcView
+
+        indexes = self._settings.index
+        beneath = self._settings.graph.tree(context.index) if context.index else list(indexes)
+        local = [name for name in beneath if indexes[name].kind in LOCAL_KINDS]
+        unverified = None
+        try:
+            for name in local:
+                self._access.require_read(context.principal, name)
+        except StorageError as error:  # Mirrors expect that as a fault, not as a status.
+            unverified = error
+        # The others have rows only for what was hidden or yanked through them.
+        covered = [name for name in beneath if self._access.may_read(context.principal, name)]
+
+        async def last_serial() -> Iterator[bytes]:
+            return changelog.serial_xml(await self._db.read(journal.head))
+
+        async def since_serial(serial: int) -> Iterator[bytes]:
+            return changelog.page_xml(await self._db.read(journal.page, covered, serial))
+
+        async def packages() -> Iterator[bytes]:
+            _, catalogs = await self._db.read(hosted.catalogs, local)
+            return changelog.serials_xml(
+                dict(e for each in catalogs.values() for e in each).items()
+            )
+
+        methods = {
+            "changelog_last_serial": Method(0, last_serial),
+            "changelog_since_serial": Method(1, since_serial),
+            "list_packages_with_serial": Method(0, packages),
+        }
+        limit = Size(changelog.MAX_CALL_BYTES)
+        body = await small_body(context.request, limit, self._settings.idle_timeout)
+        headers = {}
+        # A follower of the root reads the default index's pages.
+        followed_index = context.index or self._settings.default_index
+        if followed_index in indexes and self._settings.graph.layers_of_kind(
+            followed_index, "cached"
+        ):
+            headers[changelog.CACHED_HEADER] = "1"
+
+        async def note_state() -> None:
+            if unverified:
+                raise unverified
+            # Before the call, so that the head is never past what the answer covers.
+            headers[changelog.ORIGIN_HEADER] = str(await self._db.read(self._state, context.index))
+
+        response = await RpcView(context.request, body, methods, note_state).post()
+        response.headers.update(headers)
+        return response
+
+    def _state(self, connection: Connection, index: str) -> OriginState:
+        """New layers or rules change pages with no journal row, so they change the identity."""
+        beneath = (
+            [self._settings.index[name] for name in self._settings.graph.tree(index)]
+            if index
+            else []
+        )
+        shape = repr([(*_overlay_rules(each), each.policy) for each in beneath]).encode()
+        identity = f"{journal.identity(connection)}-{zlib.crc32(shape):x}"
+        is_follower = beneath and beneath[0].kind == "follower"
+        key = (
+            followed.progress(connection, index).key
+            if is_follower
+            else current_fingerprint(connection)
+        )
+        return OriginState(identity, journal.head(connection), index, key)
+
+
+def _overlay_rules(index: IndexSettings) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return (index.layers, index.merge) if isinstance(index, OverlaySettings) else ((), ())

@@ -1,0 +1,87 @@
+"""The Simple API."""
+
+from functools import partial
+
+from aiohttp import hdrs, web
+
+from wheelgate.auth.access import Access
+from wheelgate.core.cpu import compute
+from wheelgate.core.model import Query
+from wheelgate.core.names import NormalizedName
+from wheelgate.formats import simple_render as render
+from wheelgate.gateway.http.negotiation import page_format, takes_gzip
+from wheelgate.gateway.http.response_cache import ResponseCache
+from wheelgate.gateway.http.responses import CachedResponse, Subject, page_response
+from wheelgate.gateway.http.routing import At, RequestContext, Route, redirect
+from wheelgate.gateway.http.sending import send
+from wheelgate.overlay.catalog import Catalog
+from wheelgate.services.read_ahead import ReadAhead
+
+
+def files_folder(to_root: str, index: str, project: NormalizedName) -> str:
+    return f"{to_root}packages/{index}/{project}/"
+
+
+class SimpleRoutes:
+    def __init__(
+        self, catalog: Catalog, access: Access, responses: ResponseCache, read_ahead: ReadAhead
+    ) -> None:
+        self._read_ahead = read_ahead
+        self._catalog = catalog
+        self._access = access
+        self._responses = responses
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/simple/{project}/?", At.INDEX | At.MOUNT, self.project, "listing"),
+            Route("GET", "/simple/?", At.INDEX | At.MOUNT, self.projects, "listing"),
+        ]
+
+    async def project(self, context: RequestContext) -> web.StreamResponse:
+        index, project = context.index, context.project
+        self._access.require_read(context.principal, index, project)
+        if not context.path.endswith("/"):
+            return redirect(context, f"{project}/")
+        if context.params["project"] != project:
+            return redirect(context, f"../{project}/")
+        form, gzip = page_format(context.request), takes_gzip(context.request)
+        folder = files_folder(context.to_root, index, project)
+
+        async def build() -> CachedResponse:
+            page, found = await self._catalog.page(index, Query(project))
+            self._read_ahead.page_read(
+                index, page, context.request.headers.get(hdrs.USER_AGENT, "")
+            )
+            subject = Subject("listing", index, project, self._access.is_guarded(index))
+            write = render.page_json if form == render.JSON else render.page_html
+
+            def prepare() -> CachedResponse:
+                return page_response(
+                    subject, found.dependencies, form, page.serial, write(page, folder), gzip
+                )
+
+            return await compute(len(page.files), prepare)
+
+        return await send(
+            context.request, await self._responses.answer(context, (folder, form, gzip), build)
+        )
+
+    async def projects(self, context: RequestContext) -> web.StreamResponse:
+        index = context.index
+        self._access.require_read(context.principal, index)
+        form, gzip = page_format(context.request), takes_gzip(context.request)
+        # bandersnatch asks with no slash, and a redirect would cost it a request.
+        folder = "" if form == render.JSON or context.path.endswith("/") else "simple/"
+
+        async def build() -> CachedResponse:
+            listed = await self._catalog.projects(index)
+            subject = Subject("listing", index, None, self._access.is_guarded(index))
+            is_json = form == render.JSON
+            pieces = render.list_json(listed) if is_json else render.list_html(listed, folder)
+            prepare = partial(
+                page_response, subject, listed.dependencies, form, listed.serial, pieces, gzip
+            )
+            return await compute(float("inf"), prepare)
+
+        answer = await self._responses.answer(context, (index, folder, form, gzip), build)
+        return await send(context.request, answer)

@@ -1,0 +1,79 @@
+"""What a starting server tells its operator, and the first admin token."""
+
+import os
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from wheelgate.auth.access import Access
+from wheelgate.auth.principals import OPERATOR
+from wheelgate.auth.tokens import new_token, save_token
+from wheelgate.config.settings import Settings
+from wheelgate.gateway.app import App
+from wheelgate.store.blobs.disk import sync_path
+from wheelgate.store.blobs.temp_files import disk_errors
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import state, tokens
+
+TOKEN_FILE = "admin-token"
+TOKEN_NAME = "first-admin"
+_ISSUED = "first-token-issued"
+
+
+async def issue_first_token(db: Database, data_dir: Path) -> Path | None:
+    """Once in the life of the data, so that revoking it does not bring another."""
+
+    def issue(connection: Connection) -> Path | None:
+        if state.get(connection, _ISSUED, bool):
+            return None
+        state.put(connection, _ISSUED, True)
+        if tokens.exists(connection, TOKEN_NAME):
+            return None
+        secret, token = new_token(TOKEN_NAME, OPERATOR.grants, None)
+        save_token(connection, "first start", token)
+        path = data_dir / TOKEN_FILE
+        with disk_errors():
+            path.unlink(missing_ok=True)
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write(secret + "\n")
+            sync_path(path)
+        return path
+
+    return None if await db.read(state.get, _ISSUED, bool) else await db.write(issue)
+
+
+async def print_banner(app: App, port: int, is_new_store: bool) -> None:
+    settings = app.settings
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
+    host = f"[{host}]" if ":" in host else host
+    base = f"http{'s' * bool(settings.tls_cert)}://{host}:{port}{settings.path_prefix.rstrip('/')}"
+    token_file = await issue_first_token(app.store.db, settings.data_dir)
+    if is_new_store:
+        print(f"Made a new store in {settings.data_dir}")
+    print(_greeting(settings, app.access, base, token_file), flush=True)
+
+
+def _greeting(settings: Settings, access: Access, base: str, token_file: Path | None) -> str:
+    exposed = [name for name, index in settings.index.items() if index.exposed]
+    urls = {name: f"{base}/{name}/simple/" for name in exposed}
+    width = max(map(len, urls.values()), default=0)
+    lines = [f"wheelgate is serving on {base}/ with its data in {settings.data_dir}", ""]
+    for name in exposed:
+        index = settings.index[name]
+        layers = settings.graph.layers(name)
+        about = f"overlay of {', '.join(layers)}" if layers else index.kind
+        lines.append(
+            f"  {urls[name]:{width}}  {about}{'; needs a token' * access.is_guarded(name)}"
+        )
+    public = [
+        n
+        for n in exposed
+        if settings.graph.layers_of_kind(n, "cached") and not access.is_guarded(n)
+    ]
+    if public:
+        name = settings.default_index if settings.default_index in public else public[0]
+        lines += ["", "Try it:", f"  pip install --index-url {urls[name or '']} requests"]
+    if token_file:
+        lines += ["", f"The first admin token is saved in {token_file} (mode 0600)."]
+        lines.append("Give a token as the password, with __token__ as the user name.")
+    return "\n".join(lines)

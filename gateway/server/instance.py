@@ -1,0 +1,113 @@
+"""One serving process, from its start through reloads to its graceful end."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from wheelgate.config.settings import Settings
+from wheelgate.core.errors import StorageError
+from wheelgate.core.single_flight import SingleFlight
+from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
+from wheelgate.gateway.http.connection import Server
+from wheelgate.gateway.http.dispatcher import Dispatcher
+from wheelgate.gateway.server.jobs import start_jobs
+from wheelgate.gateway.server.listening import BACKLOG, tls_context
+from wheelgate.gateway.server.shared_counters import SharedCounters
+from wheelgate.services.usage import Usage
+from wheelgate.store.db.write_lock import SERVER
+
+SHUTDOWN_TIMEOUT = 15.0
+"""How long requests under way get to finish."""
+RETIRE_AFTER = 3600.0
+"""How long downloads that began before a reload may go on using the old connections."""
+
+
+class Instance:
+    def __init__(self, app: App, tls: ssl.SSLContext | None, shared_counters: Path | None) -> None:
+        app.store.db.set_timeouts(SERVER)
+        app.store.alerts.counters = app.counters
+        self.usage = Usage(app.store.db, app.counters)
+        self._shared_counters = SharedCounters(app.counters, shared_counters)
+        self._tls = tls
+        self._retiring: SingleFlight[None] = SingleFlight()
+        self._take_up(app)
+        self.server = Server(self._handle, self.site.responses.instant, app.settings.idle_timeout)
+
+    async def reload(self, settings: Settings) -> None:
+        """If anything in the new settings cannot be used, this raises and nothing changes."""
+        old = self.app
+        new = await prepare(old.with_settings(settings))
+        if self._tls and tls_context(settings):
+            tls_context(settings, self._tls)
+        await self._put_down()
+        self._take_up(new)
+        self.server.instant = self.site.responses.instant
+        self._retiring.start(id(old), lambda: _retire(old))
+
+    async def stop(self, patience: float) -> None:
+        self.server.pre_shutdown()
+        await self.server.shutdown(patience)
+        await self._put_down()
+        await self._retiring.finish(0)
+        await self.app.indexes.close(min(patience, DOWNLOAD_GRACE))
+        await self._shared_counters.publish()
+        with suppress(StorageError):
+            await self.usage.flush()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        return await self.site.handle(request)
+
+    def _take_up(self, app: App) -> None:
+        self.app = app
+        self.site = Dispatcher(app, self.usage, self._shared_counters)
+        self._jobs = start_jobs(app, self.usage, self._shared_counters)
+
+    async def _put_down(self) -> None:
+        for job in self._jobs:
+            job.cancel()
+        await asyncio.gather(*self._jobs, self.site.read_ahead.close(), return_exceptions=True)
+
+
+async def prepare(app: App) -> App:
+    """Read whatever else the settings name, so that a fault in it shows now."""
+    try:
+        for advisories in app.indexes.advisories.values():
+            await advisories.refresh()
+    except BaseException:
+        await app.indexes.close()
+        raise
+    return app
+
+
+async def _retire(old: App) -> None:
+    try:
+        await asyncio.sleep(RETIRE_AFTER)
+    finally:
+        await old.indexes.close()
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings,
+    listener: socket.socket,
+    patience: float = SHUTDOWN_TIMEOUT,
+    shared_counters: Path | None = None,
+) -> AsyncIterator[Instance]:
+    """`tallies` is the folder that the workers of one server share."""
+    tls = tls_context(settings)
+    async with open_app(settings) as app:
+        app.store.temp_dir.sweep()
+        running = Instance(await prepare(app), tls, shared_counters)
+        accepting = await asyncio.get_running_loop().create_server(
+            running.server, sock=listener, backlog=BACKLOG, ssl=tls
+        )
+        try:
+            yield running
+        finally:
+            accepting.close()
+            await running.stop(patience)

@@ -1,0 +1,56 @@
+"""Setting the interpreter up for serving."""
+
+import asyncio
+import ctypes
+import gc
+import os
+import resource
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+SWITCH_INTERVAL = 0.0002
+"""The loop gives up the interpreter at every socket call, and waits this long to have it back."""
+OPEN_FILES = 65536
+_M_ARENA_MAX = -8
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    library = ctypes.CDLL(None)
+    return library if hasattr(library, "gnu_get_libc_version") else None
+
+
+async def return_memory() -> None:
+    """glibc keeps what a large page needed for a moment, unless it is asked to give it back."""
+    if glibc := _glibc():
+        await asyncio.to_thread(glibc.malloc_trim, 0)
+
+
+def use_system_allocator() -> None:
+    """Start the command again with it. Python's own keeps whatever the largest page once needed."""
+    is_command = Path(sys.argv[0]).name == "wheelgate"
+    if is_command and _glibc() and "PYTHONMALLOC" not in os.environ:
+        with suppress(OSError):
+            os.execve(
+                sys.executable,
+                [sys.executable, *sys.orig_argv[1:]],
+                os.environ | {"PYTHONMALLOC": "malloc"},
+            )
+
+
+def configure_runtime() -> None:
+    if glibc := _glibc():
+        glibc.mallopt(_M_ARENA_MAX, 1)  # Threads take turns anyway, and each arena hoards.
+    sys.setswitchinterval(SWITCH_INTERVAL)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def freeze_heap() -> None:
+    """After the start: what exists now lives for good, so collections need not walk it."""
+    gc.freeze()
+    gc.set_threshold(5000, 10, 10)

@@ -1,0 +1,1 @@
+"""Our own packages: uploads and what happens to them afterwards."""

@@ -1,0 +1,148 @@
+"""What happens to a file after its upload. Each function runs inside one write."""
+
+import time
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection
+
+from wheelgate.core.errors import Conflict, NotFound
+from wheelgate.core.names import NormalizedName, same_version, version_of
+from wheelgate.core.units import DAY
+from wheelgate.hosted.upload import admit
+from wheelgate.store.tables import hosted, journal, overrides
+from wheelgate.store.tables.hosted import HostedFile
+from wheelgate.store.tables.journal import Entry
+from wheelgate.store.tables.overrides import Override
+
+RESTORABLE_FOR = 30 * DAY
+
+Verb = Literal["yank", "unyank", "delete", "purge", "hide", "restore"]
+_ACTIONS = {"delete": "remove file", "purge": "remove file"}
+
+
+class Selection(NamedTuple):
+    """A project's files, narrowed to a version, to a filename, or to both."""
+
+    project: NormalizedName
+    version: str | None = None
+    filename: str | None = None
+
+    def holds(self, filename: str) -> bool:
+        return self.filename in (None, filename) and (
+            self.version is None or same_version(self.version, version_of(filename, self.project))
+        )
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
+
+def selected(connection: Connection, index: str, selection: Selection) -> list[HostedFile]:
+    rows = hosted.files(connection, index, selection.project)
+    return [row for row in rows if selection.holds(row.filename) and not row.purged]
+
+
+def _after(row: HostedFile, verb: Verb, reason: str, now: float) -> HostedFile:
+    if verb == "purge":
+        return row._replace(deleted_at=row.deleted_at or now, purged=True)
+    # A deleted file too, so that it comes back as the rest of its release now is.
+    if verb in ("yank", "unyank"):
+        return row._replace(yanked=reason if verb == "yank" else None)
+    if verb == "restore" and is_restorable(row, now):
+        return row._replace(deleted_at=None)
+    return row._replace(deleted_at=row.deleted_at or now) if verb == "delete" else row
+
+
+def is_restorable(row: HostedFile, now: float) -> bool:
+    return row.deleted_at is not None and now < row.deleted_at + RESTORABLE_FOR
+
+
+def change_hosted(
+    connection: Connection, actor: str, rows: Iterable[HostedFile], verb: Verb, reason: str = ""
+) -> list[HostedFile]:
+    """Returns the rows that changed."""
+    now = time.time()
+    changed = [new for row in rows if (new := _after(row, verb, reason, now)) != row]
+    hosted.save(connection, *changed)
+    journal.append(connection, actor, (row.entry(_ACTIONS.get(verb, verb)) for row in changed))
+    if verb == "purge":
+        hosted.release_metadata(connection, changed)
+    return changed
+
+
+def conform(
+    connection: Connection, actor: str, pairs: Iterable[tuple[HostedFile, HostedFile]]
+) -> int:
+    """Take each row from its old state to the one that it has elsewhere. Says how many changed."""
+    changed = [(old, new) for old, new in pairs if old != new]
+    entries = []
+    for old, new in changed:
+        if (old.deleted_at is None) != (new.deleted_at is None):
+            entries.append(new.entry("restore" if new.deleted_at is None else "remove file"))
+        if old.yanked != new.yanked:
+            entries.append(new.entry("unyank" if new.yanked is None else "yank"))
+    hosted.save(connection, *(new for _, new in changed))
+    journal.append(connection, actor, entries)
+    return len(changed)
+
+
+def change_overrides(
+    connection: Connection,
+    actor: str,
+    index: str,
+    project: NormalizedName,
+    filenames: Iterable[str],
+    verb: Verb,
+    reason: str = "",
+) -> list[str]:
+    """Hide, restore, yank or unyank files as seen through `index`. Returns those that changed."""
+    stored, changed = overrides.of_project(connection, index, project), []
+    for filename in filenames:
+        old = stored.get(filename, Override(project, index, filename))
+        if verb in ("hide", "restore"):
+            new = old._replace(hidden=verb == "hide")
+        else:
+            new = old._replace(yanked=reason if verb == "yank" else None)
+        if new != old:
+            overrides.save(connection, new)
+            changed.append(filename)
+    entries = (
+        Entry(index, project, version_of(f, project) or None, f"{verb} {f}") for f in changed
+    )
+    journal.append(connection, actor, entries)
+    return changed
+
+
+def promote(
+    connection: Connection, actor: str, source: str, target: str, selection: Selection
+) -> list[str]:
+    """All of a release or none of it, with its upload times and yanks."""
+    rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
+    if not rows:
+        raise NotFound(f"{source} has no files of {selection}")
+    added = [new for row in rows if (new := admit(connection, row._replace(index_name=target)))]
+    hosted.own(
+        connection, target, selection.project, hosted.summary(connection, source, selection.project)
+    )
+    hosted.save(connection, *added)
+    journal.append(connection, actor, (row.entry("add file") for row in added))
+    return [row.filename for row in added]
+
+
+def release_name(connection: Connection, actor: str, index: str, project: NormalizedName) -> None:
+    """Let later layers answer for a name again. Its filenames stay taken."""
+    if not hosted.owns(connection, index, project):
+        raise NotFound(f"{index} does not own the name {project}")
+    if any(row.deleted_at is None for row in hosted.files(connection, index, project)):
+        raise Conflict(f"{project} still has files in {index}; delete them first")
+    hosted.disown(connection, index, project)
+    journal.append(connection, actor, [Entry(index, project, None, "remove project")])
+
+
+def expire_deleted(connection: Connection) -> list[str]:
+    """Give up what can no longer be restored. Returns the blobs that may now be unreferenced."""
+    expired = hosted.deleted_before(connection, time.time() - RESTORABLE_FOR)
+    purged = [row._replace(purged=True) for row in expired]
+    hosted.save(connection, *purged)
+    hosted.release_metadata(connection, purged)
+    return [row.sha256 for row in purged]

@@ -1,0 +1,1 @@
+"""Followers, which copy another index."""

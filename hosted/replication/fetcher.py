@@ -1,0 +1,110 @@
+"""Bringing a batch of an origin's files into the blob store, ready for their rows."""
+
+import asyncio
+import io
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from wheelgate.core.errors import DiskFull, Invalid, WheelgateError
+from wheelgate.core.model import File
+from wheelgate.core.names import NormalizedName, printable
+from wheelgate.core.times import iso
+from wheelgate.formats.archives import read_metadata
+from wheelgate.formats.core_metadata import parse_fields, summary_of
+from wheelgate.hosted.distributions import Distribution, describe
+from wheelgate.hosted.replication.origin import Origin
+from wheelgate.store.blobs import eviction
+from wheelgate.store.blobs.temp_files import Digests, TempFile, disk_errors
+from wheelgate.store.store import Store
+from wheelgate.upstream.files.download import Download
+
+DOWNLOADS = 12
+
+
+def yank_reason(file: File) -> str | None:
+    return None if not file.yanked else "" if file.yanked is True else printable(file.yanked)
+
+
+@dataclass
+class _Arrival:
+    """A file whose hash has been checked."""
+
+    file: File
+    written: TempFile
+    digests: Digests
+    unwritten: bytes | None = None
+
+
+class Fetcher:
+    def __init__(self, index: str, store: Store, origin: Origin) -> None:
+        self._index = index
+        self._store = store
+        self._origin = origin
+        self._downloads = asyncio.Semaphore(DOWNLOADS)
+
+    @asynccontextmanager
+    async def batch(
+        self, project: NormalizedName, files: list[File], problems: list[str]
+    ) -> AsyncIterator[list[Distribution]]:
+        """Host them inside the block. A file that fails goes in `problems`, and stops no other."""
+
+        async def download(file: File, written: TempFile) -> _Arrival | None:
+            try:
+                async with self._downloads:
+                    return await self._download(file, written)
+            except WheelgateError as error:
+                problems.append(f"{file.filename}: {error}")
+                return None
+
+        with ExitStack() as stack:
+            small = await self._origin.read_together(files)
+            size = sum(len(body) for body, _ in small.values())
+            if small and not await eviction.make_room(self._store, size):
+                small.clear()
+            arrivals, rest = [], []
+            for file in files:
+                written = stack.enter_context(self._store.temp_dir.new())
+                if file.filename in small:
+                    body, digests = small[file.filename]
+                    arrivals.append(_Arrival(file, written, digests, body))
+                else:
+                    rest.append((file, written))
+            arrivals += filter(None, await asyncio.gather(*(download(*each) for each in rest)))
+            yield await asyncio.to_thread(self._keep, project, arrivals) if arrivals else []
+
+    async def _download(self, file: File, written: TempFile) -> _Arrival:
+        if not await eviction.make_room(self._store, file.size or 0):
+            raise DiskFull("the disk is too full")
+        download = Download(self._origin.client, file.filename, file.url, file.hashes, file.size)
+        async with aclosing(download.chunks()) as chunks:
+            async for chunk in chunks:
+                await written.write(chunk)
+        return _Arrival(file, written, download.digests)
+
+    def _keep(self, project: NormalizedName, arrivals: list[_Arrival]) -> list[Distribution]:
+        described = [self._describe(project, arrival) for arrival in arrivals]
+        for arrival in arrivals:
+            arrival.written.append(arrival.unwritten or b"")
+        self._store.blobs.put({each.row.sha256: each.path for each in described})
+        newest = max(described, key=lambda each: each.row.upload_time or "")
+        summary = summary_of(parse_fields(newest.metadata or b""))
+        return [each._replace(summary=summary) for each in described]
+
+    def _describe(self, project: NormalizedName, arrival: _Arrival) -> Distribution:
+        file, path, body, metadata = arrival.file, arrival.written.path, arrival.unwritten, None
+        # A mirror copies what its origin lists, even a file that an upload would be refused for.
+        with (
+            disk_errors(),
+            suppress(Invalid),
+            io.BytesIO(body) if body else path.open("rb") as archive,
+        ):
+            metadata = read_metadata(archive, file.filename)
+        described = describe(path, arrival.digests, self._index, project, file.filename, metadata)
+        row = described.row._replace(
+            upload_time=file.upload_time or iso(time.time()),
+            requires_python=file.requires_python and printable(file.requires_python),
+            yanked=yank_reason(file),
+        )
+        return described._replace(row=row)

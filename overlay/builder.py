@@ -1,0 +1,134 @@
+"""Building the indexes that the settings describe."""
+
+from wheelgate.config.indexes import (
+    CachedSettings,
+    FollowerSettings,
+    HostedSettings,
+    IndexSettings,
+    OverlaySettings,
+    Policy,
+    RemoteSettings,
+)
+from wheelgate.config.settings import Settings
+from wheelgate.config.validation import check_layer_order
+from wheelgate.core.counters import Counters
+from wheelgate.core.model import (
+    Index,
+)
+from wheelgate.core.names import NameSet
+from wheelgate.hosted.index import HostedIndex
+from wheelgate.hosted.replication.follower import Follower
+from wheelgate.hosted.replication.index import FollowedIndex
+from wheelgate.hosted.replication.origin import Origin
+from wheelgate.overlay.advisories import Advisories
+from wheelgate.overlay.composite import Overlay
+from wheelgate.overlay.filtered import FilteredIndex
+from wheelgate.overlay.policy import PolicyEvaluator
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.db.cached_query import CachedQuery
+from wheelgate.store.db.changes import OVERRIDES
+from wheelgate.store.store import Store
+from wheelgate.store.tables import overrides
+from wheelgate.upstream.files.cache import CachedFiles
+from wheelgate.upstream.http.client import Client
+from wheelgate.upstream.index import CachedIndex
+from wheelgate.upstream.pages.cache import PackedPageCache, PageCache
+from wheelgate.upstream.pages.client import UpstreamPageClient
+from wheelgate.upstream.pages.negative_cache import NegativeCache
+
+PACKED_SHARE = 32
+"""Packed pages get this fraction of `memory_cache`. The rest holds cached responses."""
+
+
+def build_indexes(
+    settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
+) -> Indexes:
+    """Raises ConfigError. Close the result when it is no longer needed."""
+    builder = _Builder(settings, store, negative_cache, counters)
+    for name in settings.graph:
+        builder.build(name)
+    cached = builder.indexes.cached
+    check_layer_order(settings, [name for name in cached if not cached[name].mirrors.is_private])
+    return builder.indexes
+
+
+def plain_client(settings: Settings, indexes: Indexes, url: str) -> Client:
+    """A client for a URL that is no index's. It is closed with the indexes."""
+    client = Client("", FollowerSettings(follow=url), settings.ca_file, settings.offline)
+    indexes.other_clients.append(client)
+    return client
+
+
+class _Builder:
+    def __init__(
+        self, settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
+    ) -> None:
+        self.indexes = Indexes(settings.graph, settings.offline)
+        self._settings = settings
+        self._store = store
+        self._negative_cache = negative_cache
+        self._counters = counters
+        self._packed = PackedPageCache(settings.memory_cache // PACKED_SHARE)
+        self._overrides = CachedQuery(store.db, OVERRIDES, overrides.every)
+
+    def build(self, name: str) -> Index:
+        served, graph = self.indexes.served, self._settings.graph
+        if name not in served:
+            index: Index
+            match settings := graph[name]:
+                case OverlaySettings():
+                    layers = [self.build(layer) for layer in dict.fromkeys(settings.layers)]
+                    reserved, merged = NameSet(graph.reserved(name)), NameSet(settings.merge)
+                    index = Overlay(name, layers, reserved, merged)
+                case CachedSettings():
+                    index = self._cached(name, settings)
+                case FollowerSettings():
+                    index = self.indexes.sources[name] = self._follower(name, settings)
+                case HostedSettings():
+                    index = self.indexes.sources[name] = HostedIndex(name, self._store)
+            served[name] = self._filtered(index, settings)
+        return served[name]
+
+    def _clients(self, name: str, settings: RemoteSettings) -> tuple[Client, UpstreamPageClient]:
+        top = self._settings
+        client = self.indexes.clients[name] = Client(name, settings, top.ca_file, top.offline)
+        return client, UpstreamPageClient(
+            name, settings, client, self._negative_cache, self._counters
+        )
+
+    def _cached(self, name: str, settings: CachedSettings) -> CachedIndex:
+        (client, pages), db, counters = (
+            self._clients(name, settings),
+            self._store.db,
+            self._counters,
+        )
+        cache = PageCache(
+            name, settings, client.offline, db, pages, self._negative_cache, self._packed, counters
+        )
+        files = CachedFiles(
+            name, self._store, client, cache, self._settings.max_cache_size, counters
+        )
+        cache.check_files = files.hashless.revalidate
+        self.indexes.sources[name] = self.indexes.cached_files[name] = files
+        self.indexes.cached[name] = CachedIndex(name, settings, client.offline, db, pages, cache)
+        return self.indexes.cached[name]
+
+    def _follower(self, name: str, settings: FollowerSettings) -> HostedIndex:
+        client, pages = self._clients(name, settings)
+        self.indexes.followers[name] = Follower(name, settings, self._store, Origin(client, pages))
+        if client.offline:
+            return HostedIndex(name, self._store)
+        return FollowedIndex(name, self._store, settings.projects)
+
+    def _filtered(self, index: Index, settings: IndexSettings) -> Index:
+        name, policy, top = index.name, settings.policy, self._settings
+        evaluator = advisories = None
+        if policy != Policy():
+            evaluator = PolicyEvaluator(name, policy, settings.kind != "overlay")
+        if policy.advisories:
+            url = policy.advisories_url
+            client = plain_client(top, self.indexes, url) if url else None
+            advisories = self.indexes.advisories[name] = Advisories(
+                name, policy, top.data_dir, self._store.temp_dir, client, self._counters
+            )
+        return FilteredIndex(index, self._store.db, self._overrides, evaluator, advisories)

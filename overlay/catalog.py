@@ -1,0 +1,81 @@
+"""Pages and files as a client gets them: each look-up, with its refusal raised as an error."""
+
+from contextlib import suppress
+
+from wheelgate.config.indexes import LOCAL_KINDS
+from wheelgate.core.counters import Counters
+from wheelgate.core.errors import Blocked, NotFound, Offline, StorageError
+from wheelgate.core.invalidation import Dependencies
+from wheelgate.core.model import (
+    File,
+    ListQuery,
+    Lookup,
+    Page,
+    ProjectList,
+    Query,
+)
+from wheelgate.core.names import NormalizedName, parse_version, version_of
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import misses
+from wheelgate.upstream.index import NOT_CACHED
+
+
+class Catalog:
+    """The one decision about a project or file, which every route to it goes through."""
+
+    def __init__(self, indexes: Indexes, db: Database, counters: Counters) -> None:
+        self._indexes = indexes
+        self._db = db
+        self._counters = counters
+
+    async def page(self, index: str, query: Query) -> tuple[Page, Lookup]:
+        """Raises Blocked, NotFound or Unavailable."""
+        found = await self._indexes[index].look_up(query)
+        if found.blocked:
+            raise self._blocked(query.project, found.blocked)
+        is_bare = found.page is None or (
+            not found.page.files and any(each.rule == NOT_CACHED for each in found.excluded)
+        )
+        if is_bare:
+            await self._refuse_if_offline(found, query.project, "")
+        if found.page is None:
+            raise NotFound(f"{index} has no project named {query.project}")
+        return found.page, found
+
+    async def files(
+        self, index: str, project: NormalizedName, key: str, *filenames: str
+    ) -> tuple[list[File], Dependencies]:
+        """Raises for the first that is blocked or missing."""
+        found = await self._indexes[index].look_up(Query(project, tuple(set(filenames))))
+        if found.blocked:
+            raise self._blocked(filenames[0], found.blocked)
+        listed = found.page.files if found.page else ()
+        offered = {file.filename: file for file in listed if file.has_key(key)}
+        absent = next((filename for filename in filenames if filename not in offered), None)
+        if absent is None:
+            return [offered[filename] for filename in filenames], found.dependencies
+        for exclusion in found.excluded:
+            file = exclusion.file
+            if file.filename == absent and file.has_key(key) and exclusion.rule != NOT_CACHED:
+                raise self._blocked(absent, exclusion.rule)
+        await self._refuse_if_offline(found, project, version_of(absent, project))
+        raise NotFound(f"{index} has no such file of {project}")
+
+    def _blocked(self, what: str, rule: str) -> Blocked:
+        self._counters["policy_blocks",] += 1
+        return Blocked(f"{what} is blocked: {rule}")
+
+    async def _refuse_if_offline(
+        self, found: Lookup, project: NormalizedName, version: str
+    ) -> None:
+        """A miss is recorded, to be asked for in the next transfer."""
+        if offline := [name for name in found.asked if self._indexes.cached[name].offline]:
+            version = version if parse_version(version) else ""
+            with suppress(StorageError):
+                await self._db.write_nondurable(misses.record, offline[-1], project, version)
+            raise Offline(f"The gateway is offline and does not hold {project} {version}".rstrip())
+
+    async def projects(self, index: str) -> ProjectList:
+        hosted = self._indexes.graph.layers_of_kind(index, *LOCAL_KINDS)
+        return await self._indexes[index].projects(ListQuery(tuple(hosted)))

@@ -1,0 +1,50 @@
+"""The indexes that one reading of the settings makes, by name."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from wheelgate.config.graph import IndexGraph
+from wheelgate.core.errors import Invalid
+from wheelgate.core.model import (
+    FileSource,
+    Index,
+)
+from wheelgate.hosted.replication.follower import Follower
+from wheelgate.overlay.advisories import Advisories
+from wheelgate.upstream.files.cache import CachedFiles
+from wheelgate.upstream.http.client import Client
+from wheelgate.upstream.index import CachedIndex
+
+
+@dataclass
+class Indexes:
+    """Each index as it is served, and the parts of it that other code works with."""
+
+    graph: IndexGraph
+    offline: bool
+    served: dict[str, Index] = field(default_factory=dict)
+    sources: dict[str, FileSource] = field(default_factory=dict)
+    """By a file's layer."""
+    cached: dict[str, CachedIndex] = field(default_factory=dict)
+    cached_files: dict[str, CachedFiles] = field(default_factory=dict)
+    followers: dict[str, Follower] = field(default_factory=dict)
+    advisories: dict[str, Advisories] = field(default_factory=dict)
+    clients: dict[str, Client] = field(default_factory=dict)
+    """Of the cached indexes and the followers."""
+    other_clients: list[Client] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Index:
+        self.graph[name]  # Raises NotFound.
+        return self.served[name]
+
+    def follower(self, name: str) -> Follower:
+        if self[name].name not in self.followers:
+            raise Invalid(f"{name} follows nothing")
+        return self.followers[name]
+
+    async def close(self, timeout: float = 0) -> None:
+        """`timeout` is how long downloads get to finish."""
+        await asyncio.gather(*(files.close(timeout) for files in self.cached_files.values()))
+        await asyncio.gather(*(index.close() for index in self.cached.values()))
+        clients = (*self.clients.values(), *self.other_clients)
+        await asyncio.gather(*(client.close() for client in clients))

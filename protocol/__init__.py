@@ -1,1 +1,0 @@
-"""The model and the wire formats. Nothing here does I/O."""

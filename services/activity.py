@@ -1,0 +1,57 @@
+"""The journal and the audit trail, as one caller may see them."""
+
+from msgspec import Struct
+
+from wheelgate.auth.principals import Action
+from wheelgate.core.errors import Invalid
+from wheelgate.core.names import NormalizedName
+from wheelgate.core.times import iso
+from wheelgate.services.visibility import Visibility
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import activity as stored
+from wheelgate.store.tables.activity import Filter, Log, Row
+
+PER_PAGE = 50
+_LOGS: dict[str, Log] = {"": "journal", "journal": "journal", "audit": "audit"}
+
+
+class Event(Struct):
+    id: int
+    """In the journal, the serial."""
+    at: str | None
+    actor: str | None
+    action: str
+    index: str | None
+    project: NormalizedName | None
+    version: str | None
+
+
+class Activity(Struct):
+    log: Log
+    events: list[Event]
+    next_before: int | None
+
+
+async def activity(db: Database, visibility: Visibility, name: str, wanted: Filter) -> Activity:
+    """An anonymous caller is not told who acted, since that is a token's name."""
+    principal = visibility.principal
+    if (log := _LOGS.get(name)) is None:
+        raise Invalid("log is journal or audit")
+    if log == "audit":
+        principal.require(Action.ADMIN, None)
+    if wanted.actor and not principal.is_known:
+        raise principal.refusal(Action.READ, None, None)
+    visibility.require_any()
+    scope = None if visibility.is_admin else visibility.scope()
+    rows = await db.read(stored.newest, log, scope, wanted, PER_PAGE + 1)
+
+    def event(row: Row) -> Event:
+        at, actor = iso(row.at) if row.at else None, row.actor if principal.is_known else None
+        return Event(row.id, at, actor, row.action, row.index_name, row.project, row.version)
+
+    events = [
+        event(row)
+        for row in rows[:PER_PAGE]
+        if scope is None or visibility.sees(row.index_name or "", row.project)
+    ]
+    return Activity(log, events, rows[PER_PAGE - 1].id if len(rows) > PER_PAGE else None)

@@ -1,0 +1,34 @@
+"""What a release says about itself, for the JSON API and the web pages."""
+
+from functools import partial
+
+from packaging.metadata import RawMetadata
+
+from wheelgate.core.cpu import BYTES_PER_FILE, compute
+from wheelgate.core.errors import NotFound
+from wheelgate.core.model import File
+from wheelgate.core.names import NormalizedName
+from wheelgate.core.units import MIB
+from wheelgate.formats.core_metadata import parse_metadata
+from wheelgate.overlay.registry import Indexes
+
+WORTH_FETCHING = 8 * MIB
+"""The largest upstream wheel that is downloaded only to be described."""
+
+
+async def describe_release(
+    indexes: Indexes, project: NormalizedName, files: list[File]
+) -> RawMetadata:
+    """Empty when no file can tell. Raises Unavailable when one could, but cannot be had."""
+
+    def cost(file: File) -> tuple[bool, bool, int]:
+        return file.metadata is None, not file.filename.endswith(".whl"), file.size or 0
+
+    file = min(files, key=cost)
+    if file.url and file.metadata is None and (file.size is None or file.size > WORTH_FETCHING):
+        return {}
+    try:
+        body = await indexes.sources[file.layer].metadata(project, file)
+    except NotFound:
+        return {}
+    return await compute(len(body) / BYTES_PER_FILE, partial(parse_metadata, body))

@@ -1,0 +1,107 @@
+"""Which layer answers for a project, what is left out, and by which rule."""
+
+from msgspec import Struct
+
+from wheelgate.auth.access import Access
+from wheelgate.auth.principals import Principal
+from wheelgate.config.indexes import LOCAL_KINDS
+from wheelgate.core.cpu import compute
+from wheelgate.core.model import Exclusion, File, Lookup, Query
+from wheelgate.core.names import NormalizedName, version_of
+from wheelgate.core.times import iso
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import cached_files
+from wheelgate.store.tables.cached_files import CachedFile, is_cached
+
+
+class LayerVerdict(Struct):
+    name: str
+    kind: str
+    answers: bool
+    note: str
+
+
+class FileVerdict(Struct):
+    filename: str
+    version: str
+    layer: str
+    size: int | None
+    upload_time: str | None
+    yanked: bool | str
+    held: bool
+    """Whether its bytes are here."""
+    left_out: str | None
+    """The rule that keeps it off the page."""
+    until: str | None
+    """When that rule lapses by itself."""
+
+
+class Explanation(Struct):
+    index: str
+    project: NormalizedName
+    blocked: str | None
+    layers: list[LayerVerdict]
+    files: list[FileVerdict]
+
+
+class Explainer:
+    """The service behind `explain`, and the project page."""
+
+    def __init__(self, db: Database, indexes: Indexes, access: Access) -> None:
+        self._db = db
+        self._indexes = indexes
+        self._access = access
+
+    async def explain(
+        self,
+        principal: Principal,
+        index: str,
+        project: NormalizedName,
+    ) -> tuple[Explanation, Lookup]:
+        """Makes no call to an upstream that a request for the page would not."""
+        indexes = self._indexes
+        self._access.require_read(principal, indexes[index].name, project)
+        found = await indexes[index].look_up(Query(project))
+        layers, left_out = [], list(found.excluded)
+        held: dict[str, dict[str, CachedFile]] = {}
+        for name in indexes.graph.layers_of_kind(index, *LOCAL_KINDS, "cached"):
+            if name in indexes.cached:
+                held[name] = await self._db.read(cached_files.of_project, name, project)
+            if name in found.layers:
+                note = "has the project" if len(found.layers) > 1 else "owns the name"
+            else:
+                own = await indexes[name].look_up(Query(project, stored_only=True))
+                note = _why_not(name, own, found, is_cached=name in indexes.cached)
+                left_out += (Exclusion(file, note) for file in (own.page.files if own.page else ()))
+            layers.append(LayerVerdict(name, indexes.graph[name].kind, name in found.layers, note))
+
+        def verdict(file: File, rule: str | None = None, until: float | None = None) -> FileVerdict:
+            return FileVerdict(
+                file.filename,
+                version_of(file.filename, project),
+                file.layer,
+                file.size,
+                file.upload_time,
+                file.yanked,
+                held=not file.url or is_cached(file, held[file.layer].get(file.filename)),
+                left_out=rule,
+                until=iso(until) if until else None,
+            )
+
+        listed = found.page.files if found.page else []
+        files = await compute(
+            len(listed) + len(left_out),
+            lambda: [*map(verdict, listed), *(verdict(e.file, e.rule, e.until) for e in left_out)],
+        )
+        return Explanation(index, project, found.blocked, layers, files), found
+
+
+def _why_not(name: str, own: Lookup, found: Lookup, is_cached: bool) -> str:
+    if own.blocked:
+        return own.blocked
+    if name in found.asked or not (is_cached or own.page):
+        return "does not have it"
+    if found.layers:
+        return f"shadowed by {found.layers[0]}"
+    return found.blocked or "not asked: the name is reserved"

@@ -1,0 +1,1 @@
+"""Backup, check, repair and import."""

@@ -1,0 +1,207 @@
+"""Backups: a dump of one snapshot, and the blobs that it refers to."""
+
+import asyncio
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+from sqlalchemy import Connection
+
+from wheelgate.core.errors import Conflict, DiskFull, Invalid, NotFound
+from wheelgate.store.blobs import inventory, references
+from wheelgate.store.blobs.copying import Progress, file_errors, for_each, refuse_url
+from wheelgate.store.blobs.disk import Blobs, DiskBlobs, sync_path
+from wheelgate.store.blobs.inventory import Inventory
+from wheelgate.store.blobs.temp_files import TempDir
+from wheelgate.store.db import dump, schema
+from wheelgate.store.db.locks import try_lock
+from wheelgate.store.db.write_lock import current_transaction
+from wheelgate.store.store import Store
+from wheelgate.store.tables import audit, cached_files, journal
+from wheelgate.store.tables.cached_files import CachedFile
+from wheelgate.store.tables.hosted import HostedFile
+
+FORMAT = 1
+LABEL, DUMP = "backup.json", "database.jsonl.gz"
+COPIES = 4
+ATTEMPTS = 3
+
+
+class Report(Struct):
+    rows: int = 0
+    files: int = 0
+    copied: int = 0
+    copied_bytes: int = 0
+    lost: list[str] = field(default_factory=list)
+    """Hosted and pinned files that are missing or damaged."""
+
+
+class _Label(Struct):
+    format: int
+    identity: str
+    """The journal's, which keeps one store's backup from being overwritten by another's."""
+
+
+class _Heading(Struct):
+    revision: str
+
+
+@contextmanager
+def _locked(folder: Path, identity: str | None) -> Iterator[None]:
+    """With an `identity` it is for writing, and the folder is made if need be."""
+    refuse_url(folder, "a directory on this machine")
+    with file_errors("use", folder):
+        path = folder / LABEL
+        if identity is not None and not path.exists():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if any(each.name != "lost+found" for each in folder.iterdir()):
+                raise Conflict(f"{folder} is neither empty nor a backup")
+            path.write_bytes(msgspec.json.encode(_Label(FORMAT, identity)))
+            sync_path(path)
+        if not path.exists():
+            raise NotFound(f"{folder} is not a backup: it has no {LABEL}")
+        file = path.open("rb")
+    with file:
+        try:
+            label = msgspec.json.decode(file.read(), type=_Label)
+        except ValueError as error:
+            raise Invalid(f"{path} is damaged: {error}") from error
+        if label.format != FORMAT:
+            raise Invalid(f"{folder} is in format {label.format}; this wheelgate knows {FORMAT}")
+        if identity not in (None, label.identity):
+            raise Conflict(
+                f"{folder} is the backup of another store, or of this one before it was "
+                "restored; use a new directory"
+            )
+        if not try_lock(file.fileno()):
+            raise Conflict(f"Another backup or restore is using {folder}")
+        yield
+
+
+async def _transfer(
+    source: Blobs,
+    target: Blobs,
+    temp_dir: TempDir,
+    needed: Inventory,
+    report: Report,
+    progress: Progress,
+) -> list[str]:
+    """Copy the blobs that `target` lacks. Returns those that `source` cannot give."""
+    lacking = []
+
+    async def one(sha256: str) -> None:
+        size = needed.blobs[sha256].size
+        if await target.find(sha256, size):
+            return
+        if temp_dir.shortfall(size):
+            raise DiskFull(
+                f"There is no room for {needed.blobs[sha256].label} in {temp_dir.folder.parent}"
+            )
+        # Through a copy: `put` may link, and a backup must not share its bytes with the store.
+        with temp_dir.new() as partial:
+            if await inventory.is_sound(source, sha256, size, partial.append):
+                await asyncio.to_thread(target.put, {sha256: partial.path})
+                report.copied += 1
+                report.copied_bytes += size
+            else:
+                lacking.append(sha256)
+
+    await for_each(needed.blobs, one, COPIES, progress)
+    report.files = len(needed.blobs) - len(lacking)
+    report.lost = sorted(needed.blobs[b].label for b in lacking if needed.blobs[b].is_precious)
+    return lacking
+
+
+def _snapshot(connection: Connection, path: Path) -> tuple[int, Inventory]:
+    with file_errors("write", path), gzip.open(path, "wb", compresslevel=1) as file:
+        file.write(msgspec.json.encode(_Heading(schema.REVISION)) + b"\n")
+        return dump.write(connection, file.write), inventory.take(connection)
+
+
+async def create_backup(store: Store, folder: Path, progress: Progress) -> Report:
+    """Until the new dump takes its place, the old one and all of its blobs stay."""
+    report = Report()
+    with _locked(folder, await store.db.read(journal.identity)), file_errors("write", folder):
+        kept, temp_dir = DiskBlobs(folder / "blobs"), TempDir(folder / "tmp", 0)
+        temp_dir.sweep()
+        with temp_dir.new() as new:
+            for _ in range(ATTEMPTS):
+                report.rows, needed = await store.db.read(_snapshot, new.path)
+                lacking = await _transfer(store.blobs, kept, temp_dir, needed, report, progress)
+                # A file that was purged after the snapshot is no loss, but spoils that snapshot.
+                precious = [sha256 for sha256 in lacking if needed.blobs[sha256].is_precious]
+                if not await store.db.read(references.unreferenced, precious):
+                    break
+            sync_path(new.path)
+            new.path.replace(folder / DUMP)
+            sync_path(folder)
+        kept.remove([sha256 for sha256 in kept.every() if sha256 not in needed.blobs])
+    return report
+
+
+def _records(path: Path) -> Iterator[dump.Record]:
+    if not path.exists():
+        raise NotFound(f"The backup in {path.parent} was never finished")
+    try:
+        with file_errors("read", path), gzip.open(path, "rb") as file:
+            revision = msgspec.json.decode(file.readline(), type=_Heading).revision
+            if revision != schema.REVISION:
+                raise Invalid(
+                    f"The backup has data format {revision} and this wheelgate has "
+                    f"{schema.REVISION}; restore it with the version that made it"
+                )
+            yield from dump.read(file)
+    except (ValueError, LookupError, TypeError, EOFError, zlib.error) as error:
+        raise Invalid(f"{path} is damaged: {error}") from error
+
+
+def _needed(path: Path) -> Inventory:
+    needed = Inventory({})
+    for table, row in _records(path):
+        if table is schema.hosted_files:
+            needed.add(HostedFile(**row))
+        elif table is schema.cached_files:
+            needed.add(CachedFile(**row))
+    return needed
+
+
+def _require_empty(connection: Connection) -> None:
+    if tables := dump.occupied(connection):
+        raise Conflict(
+            f"A backup is restored only into an empty store, and this one has {', '.join(tables)}"
+        )
+
+
+async def restore_backup(store: Store, folder: Path, partial: bool, progress: Progress) -> Report:
+    """The rows arrive in one transaction, after their blobs. A second try reuses those."""
+    report = Report()
+
+    def load(connection: Connection, needed: Inventory, lacking: set[str]) -> int:
+        _require_empty(connection)
+        if not all(map(store.blobs.has, set(needed.blobs) - lacking)):
+            raise Conflict("Blobs were removed while they were being restored; try again")
+        if turn := current_transaction.get():
+            turn.retry_if_asked()  # Now, so that the rows are loaded only once.
+        count = dump.load(connection, _records(folder / DUMP))
+        rows = (row for sha256 in lacking for row in needed.blobs[sha256].rows)
+        cached_files.forget(connection, [row for row in rows if isinstance(row, CachedFile)])
+        journal.renew_identity(connection)
+        audit.record(connection, "command line", "restore a backup")
+        return count
+
+    with _locked(folder, None), file_errors("read", folder):
+        await store.db.read(_require_empty)
+        needed = await asyncio.to_thread(_needed, folder / DUMP)
+        kept = DiskBlobs(folder / "blobs")
+        lacking = await _transfer(kept, store.blobs, store.temp_dir, needed, report, progress)
+        if report.lost and not partial:
+            raise NotFound(
+                f"Nothing was restored: the backup lacks or has damaged {len(report.lost)} files, "
+                f"such as {report.lost[0]}; --partial restores the rest"
+            )
+        report.rows = await store.db.write(load, needed, set(lacking))
+    return report

@@ -1,0 +1,155 @@
+"""The release lifecycle, as commands, the API and the web pages all call it."""
+
+from sqlalchemy import Connection
+
+from wheelgate.auth.access import Access
+from wheelgate.auth.principals import Action, Principal
+from wheelgate.config.indexes import LOCAL_KINDS
+from wheelgate.core.errors import Blocked, Invalid, NotFound
+from wheelgate.core.model import Lookup, Query
+from wheelgate.core.names import NormalizedName, printable
+from wheelgate.hosted import lifecycle
+from wheelgate.hosted.lifecycle import Selection
+from wheelgate.overlay.registry import Indexes
+from wheelgate.services.release_changes import PLANS, Act, Plan, Selected
+from wheelgate.store.blobs import references
+from wheelgate.store.store import Store
+from wheelgate.store.tables import audit, hosted, overrides, pages
+from wheelgate.store.tables.hosted import HostedFile
+
+MAX_REASON = 1000
+
+
+class Releases:
+    """Each method checks the caller's grants. Those that change files return their names."""
+
+    def __init__(self, store: Store, indexes: Indexes, access: Access) -> None:
+        self._graph = indexes.graph
+        self._store = store
+        self._indexes = indexes
+        self._access = access
+
+    async def change(
+        self, principal: Principal, act: Act, index: str, selection: Selection, reason: str = ""
+    ) -> list[str]:
+        """A hosted file changes in its own index; any other, only as seen through `index`."""
+        project, action = selection.project, Action.ADMIN if act == "purge" else Action.WRITE
+        self._require_read(principal, index, project)
+        if not any(principal.may(action, name, project) for name in self._graph.tree(index)):
+            raise principal.refusal(action, index, project)
+        if len(reason) > MAX_REASON:
+            raise Invalid(f"A reason is at most {MAX_REASON:,} characters")
+        reason = " ".join(printable(reason).split())
+        found = await self._indexes[index].look_up(Query(project))
+
+        def write(connection: Connection) -> tuple[list[HostedFile], list[str]]:
+            plan = PLANS[act](self._select(connection, index, selection, found))
+            for name in {row.index_name for row in plan.hosted}:
+                principal.require(action, name, project)
+            if plan.overridden:
+                principal.require(action, index, project)
+            return _carry_out(connection, principal.name, plan, index, selection, reason)
+
+        rows, overridden = await self._store.db.write(write)
+        if act == "purge":
+            blobs = [row.sha256 for row in rows]
+            await self._store.db.write_nondurable(references.release, self._store.blobs, blobs)
+        return [*(row.filename for row in rows), *overridden]
+
+    def _select(
+        self, connection: Connection, index: str, selection: Selection, found: Lookup
+    ) -> Selected:
+        seen = [*(found.page.files if found.page else ()), *(each.file for each in found.excluded)]
+        seen = [file for file in seen if selection.holds(file.filename)]
+        layers = [name for name in found.layers if self._graph[name].kind == "hosted"]
+        stored = overrides.of_project(connection, index, selection.project)
+        files = Selected(
+            selection,
+            [row for name in layers for row in lifecycle.selected(connection, name, selection)],
+            sorted({file.filename for file in seen}),
+            sorted({file.filename for file in seen if file.layer not in layers}),
+            [stored[filename] for filename in sorted(stored) if selection.holds(filename)],
+        )
+        if not (files.hosted or files.listed or files.overrides):
+            raise NotFound(f"{index} has no files of {selection}")
+        return files
+
+    async def promote(
+        self, principal: Principal, source: str, target: str, selection: Selection
+    ) -> list[str]:
+        self._require_read(principal, source, selection.project)
+        for name, kinds in ((source, LOCAL_KINDS), (target, ("hosted",))):
+            if self._graph[name].kind not in kinds:
+                raise Invalid(f"{name} is not a hosted index")
+        principal.require(Action.WRITE, target, selection.project)
+        found = await self._indexes[source].look_up(Query(selection.project))
+        for each in found.excluded:
+            if selection.holds(each.file.filename):
+                raise Blocked(f"{each.file.filename} is blocked: {each.rule}")
+        return await self._store.db.write(
+            lifecycle.promote, principal.name, source, target, selection
+        )
+
+    async def release_name(self, principal: Principal, index: str, project: NormalizedName) -> None:
+        principal.require(Action.ADMIN, self._indexes[index].name, project)
+
+        def forget_page(connection: Connection) -> None:
+            head = pages.info(connection, index, project, None)
+            if head is None or not head.gone:
+                raise NotFound(
+                    f"{index} does not hold {project} as a name that its upstream dropped"
+                )
+            pages.forget(connection, index, project)
+            audit.record(connection, principal.name, "release name", index, project)
+
+        if index in self._indexes.cached:
+            await self._store.db.write(forget_page)
+        elif not self._graph.layers(index):
+            await self._store.db.write(lifecycle.release_name, principal.name, index, project)
+        else:
+            raise Invalid(f"{index} is an overlay; name the layer that owns {project}")
+
+    async def refresh(
+        self, principal: Principal, index: str, project: NormalizedName, reset_serial: bool = False
+    ) -> list[str]:
+        """Ask the upstreams that a request would reach, and return the names of their indexes."""
+        self._require_read(principal, index, project or None)
+        principal.require(Action.ADMIN if reset_serial else Action.WRITE, index, project or None)
+        if project:
+            asked = (await self._indexes[index].look_up(Query(project, stored_only=True))).asked
+        else:
+            asked = tuple(self._graph.layers_of_kind(index, "cached"))
+        refreshed = []
+        for name in asked:
+            if reset_serial:
+                principal.require(Action.ADMIN, name, project or None)
+            await self._indexes.cached[name].refresh(project, reset_serial)
+            refreshed.append(name)
+            # The layer may own the name now, and then later ones must not hear of it.
+            if project:
+                now = await self._indexes[index].look_up(Query(project, stored_only=True))
+                if now.asked[-1:] == (name,):
+                    break
+        action = "refresh and reset serial" if reset_serial else "refresh"
+        await self._store.db.write(audit.record, principal.name, action, index, project or None)
+        return refreshed
+
+    def _require_read(
+        self, principal: Principal, index: str, project: NormalizedName | None
+    ) -> None:
+        self._access.require_read(principal, self._indexes[index].name, project)
+
+
+def _carry_out(
+    connection: Connection, actor: str, plan: Plan, index: str, selection: Selection, reason: str
+) -> tuple[list[HostedFile], list[str]]:
+    project, verb = selection.project, plan.verb
+    rows = lifecycle.change_hosted(connection, actor, plan.hosted, verb, reason)
+    for name in {row.index_name for row in rows}:
+        hosted.own(connection, name, project, None)
+    overridden = lifecycle.change_overrides(
+        connection, actor, index, project, plan.overridden, verb, reason
+    )
+    if reason and verb != "yank" and (rows or overridden):  # A yank's is on its page.
+        audit.record(connection, actor, f"{verb} {selection}: {reason}", index, project)
+    return rows, overridden

@@ -1,0 +1,58 @@
+"""Download counts and the tally, kept in memory and written in batches."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+from sqlalchemy import Connection
+
+from wheelgate.core.counters import Counters, Series
+from wheelgate.core.errors import StorageError
+from wheelgate.core.model import METADATA
+from wheelgate.core.times import iso
+from wheelgate.store.db.database import Database
+from wheelgate.store.tables import cached_files, downloads, hourly_counters
+from wheelgate.store.tables.downloads import OTHER_AGENTS, Download
+
+MAX_PENDING = 20_000
+
+
+class Usage:
+    def __init__(self, db: Database, counters: Counters) -> None:
+        self._db = db
+        self._counters = counters
+        self._written: dict[Series, float] = {}
+        self._flushing = asyncio.Lock()
+        self._counts: defaultdict[tuple[Download, str], int] = defaultdict(int)
+
+    def count(self, download: Download, user_agent: str) -> None:
+        # pip's continues with a description of the machine, which would make each one distinct.
+        agent = (
+            user_agent.partition(" {")[0][:200] if len(self._counts) < MAX_PENDING else OTHER_AGENTS
+        )
+        self._counts[download, agent] += 1
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            await self._flush()
+
+    async def _flush(self) -> None:
+        counts, self._counts = self._counts, defaultdict(int)
+        now, totals = time.time(), dict(self._counters)
+        risen = {key: n - self._written.get(key, 0) for key, n in totals.items()}
+        risen = {key: n for key, n in risen.items() if n}
+
+        def write(connection: Connection) -> None:
+            cached_files.touch(connection, {download for download, _ in counts}, now)
+            files = {key: n for key, n in counts.items() if not key[0][2].endswith(METADATA)}
+            downloads.add(connection, iso(now)[:10], files)
+            hourly_counters.add(connection, now, risen)
+
+        if counts or risen:
+            try:
+                await self._db.write_nondurable(write)
+            except StorageError:
+                for (download, _), count in counts.items():
+                    self._counts[download, OTHER_AGENTS] += count
+                raise
+            self._written = totals

@@ -1,0 +1,5 @@
+"""`python -m wheelgate`"""
+
+from wheelgate.gateway.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Files, stored by the SHA-256 of their bytes."""

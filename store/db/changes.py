@@ -1,0 +1,138 @@
+"""Telling every process what changed, so that none has to ask the database on a request.
+
+A write appends to the `changes` table in its own transaction, and then raises the beacon: eight
+bytes of shared memory. A request compares the beacon with the last change that its process applied.
+"""
+
+import mmap
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from sqlalchemy import Connection, bindparam, select
+
+from wheelgate.core.invalidation import CacheDependency
+from wheelgate.store.db.locks import FileLock
+from wheelgate.store.db.schema import changes
+from wheelgate.store.db.statements import last_id
+
+LOCAL = "+local"
+"""The scope of hosted files and overrides. A cached index's pages have its name as their scope."""
+TOKENS = "+tokens"
+OVERRIDES = "+overrides"
+EVERYTHING = "+everything"
+KEPT = 10_000
+
+_INSERT = changes.insert()
+_SINCE = select(changes).where(changes.c.id > bindparam("id")).order_by(changes.c.id)
+
+
+def files_of(index: str) -> str:
+    """The scope of which files a cached index holds."""
+    return f"{index}+files"
+
+
+class Change(NamedTuple):
+    id: int
+    scope: str
+    project: str
+
+
+def invalidate(connection: Connection, scope: str, project: str = "") -> None:
+    """Void what was derived from this, in every process, once the transaction commits."""
+    connection.info["announced"][scope, project] = None
+
+
+def record(connection: Connection) -> list[Change]:
+    announced = connection.info["announced"]
+    if not announced:
+        return []
+    first = last_id(connection, changes) + 1
+    rows = [Change(number, *change) for number, change in enumerate(announced, first)]
+    connection.execute(_INSERT, [row._asdict() for row in rows])
+    return rows
+
+
+def since(connection: Connection, seen: int) -> tuple[int, list[Change]]:
+    """The newest id, and the changes after `seen`."""
+    rows = [Change(*row) for row in connection.execute(_SINCE, {"id": seen})]
+    return rows[-1].id if rows else last_id(connection, changes), rows
+
+
+def trim(connection: Connection) -> None:
+    connection.execute(changes.delete().where(changes.c.id <= last_id(connection, changes) - KEPT))
+
+
+class ChangeCounter:
+    """The id of the newest change that a process on this machine has committed."""
+
+    def __init__(self, path: Path) -> None:
+        self._lock = FileLock(path)
+        self._threads = threading.Lock()
+        descriptor = self._lock.descriptor
+        if os.fstat(descriptor).st_size < 8:
+            with self.held():
+                # Written, not truncated: a hole in a mapped file is a SIGBUS on a full disk.
+                os.pwrite(descriptor, os.pread(descriptor, 8, 0).ljust(8, b"\0"), 0)
+        self.cell = memoryview(mmap.mmap(descriptor, 8)).cast("q")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Goes on without the lock if its holder is stuck: polling makes up for a lost raise."""
+        with self._threads:
+            is_held = self._lock.acquire(0 if self._lock.is_awaited else 2)
+            try:
+                yield
+            finally:
+                if is_held:
+                    self._lock.release()
+
+    def raise_to(self, change_id: int) -> None:
+        with self.held():
+            self.cell[0] = max(self.cell[0], change_id)
+
+    def close(self) -> None:
+        self._lock.close()
+
+
+class DependencyTracker:
+    """This process's stamps, and how far through the changes it is."""
+
+    def __init__(self, seen: int) -> None:
+        self.seen = seen
+        self._dependencies: WeakValueDictionary[tuple[str, str], CacheDependency] = (
+            WeakValueDictionary()
+        )
+
+    def watch(self, scope: str, project: str = "") -> CacheDependency:
+        """Take the stamp before reading what it covers, or a change can fall between the two."""
+        dependency = self._dependencies.get((scope, project))
+        if dependency is None:
+            dependency = self._dependencies[scope, project] = CacheDependency()
+        return dependency
+
+    def start_over(self, seen: int) -> None:
+        dependencies, self._dependencies, self.seen = (
+            list(self._dependencies.values()),
+            WeakValueDictionary(),
+            seen,
+        )
+        for dependency in dependencies:
+            dependency.invalidate()
+
+    def apply(self, rows: list[Change]) -> None:
+        for change in rows:
+            if change.id <= self.seen:
+                continue
+            trimmed_past = change.id > self.seen + 1
+            if trimmed_past or change.scope == EVERYTHING:
+                self.start_over(change.id)
+            # A hosted project's change is also one of the list of projects.
+            for project in (change.project, "") if change.scope == LOCAL else (change.project,):
+                if dependency := self._dependencies.pop((change.scope, project), None):
+                    dependency.invalidate()
+            self.seen = change.id

@@ -1,0 +1,191 @@
+"""Running transactions off the event loop, and keeping this process up with the changes."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
+
+from wheelgate.core.errors import DiskFull, Locked, StorageError
+from wheelgate.core.single_flight import SingleFlight
+from wheelgate.store.blobs.copying import for_each
+from wheelgate.store.db import changes, schema
+from wheelgate.store.db.changes import Change, ChangeCounter, DependencyTracker
+from wheelgate.store.db.engines import READERS, Engine
+from wheelgate.store.db.migrate import current_revision, migrate
+from wheelgate.store.db.statements import last_id
+from wheelgate.store.db.write_lock import (
+    Retry,
+    Step,
+    Timeouts,
+    WriteLock,
+    WriteTransaction,
+    current_transaction,
+)
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate[Connection, P], T]
+ATTEMPTS = 4
+STEPS_AT_ONCE = 8
+
+
+@contextmanager
+def _storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SQLAlchemyError, sqlite3.Error) as error:
+        # The driver's error alone: SQLAlchemy's adds the statement and its parameters.
+        cause = getattr(error, "orig", None) or error
+        log.error("The database failed: %s", " ".join(str(cause).split()))
+        if getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL":
+            raise DiskFull("The disk is full") from error
+        raise StorageError("The database is unavailable") from error
+
+
+class Database:
+    """Each method takes a function of a connection, such as those in store.journal."""
+
+    def __init__(self, engine: Engine, data_dir: Path) -> None:
+        self._engine = engine
+        self._waiting = WriteLock(engine.write_transaction)
+        with _storage_errors():
+            with engine.snapshot() as connection:
+                revision = current_revision(connection)
+            if revision != schema.REVISION:
+                with self._waiting.turn(durable=True) as connection:
+                    migrate(connection)
+            self._change_counter = ChangeCounter(data_dir / "beacon")
+            with self._change_counter.held(), engine.snapshot() as connection:
+                head = self._change_counter.cell[0] = last_id(connection, schema.changes)
+        self._tracker = DependencyTracker(head)
+        self.watch = self._tracker.watch
+        self.confirmed_at = time.time()
+        """When this process last knew that it had every change."""
+        self._readers = ThreadPoolExecutor(READERS, "read")
+        self._writer = ThreadPoolExecutor(1, "write")
+        self._catching_up: SingleFlight[None] = SingleFlight()
+
+    def set_timeouts(self, patience: Timeouts) -> None:
+        """It begins with a command's."""
+        self._waiting.patience = patience
+
+    def obstacle(self) -> Locked | None:
+        """Why writes are being refused, if they are."""
+        return self._waiting.obstacle()
+
+    async def probe(self) -> None:
+        """Take a turn and write nothing, so that `obstacle` is current with no traffic."""
+        await self._write(lambda _: None, False)
+
+    def is_behind(self) -> bool:
+        return self._change_counter.cell[0] > self._tracker.seen
+
+    async def sync(self) -> None:
+        """Apply every change that a process on this machine has committed by now."""
+        newest = self._change_counter.cell[0]
+        if newest > self._tracker.seen:
+            await self._catching_up.share(newest, self.catch_up)
+
+    async def catch_up(self) -> None:
+        """Ask the database, which also finds changes whose writer never raised the beacon."""
+        asked_at, seen = time.time(), self._tracker.seen
+        head, rows = await self.read(changes.since, seen)
+        if head < seen:  # The database went back in time, as after a failover to a lagging copy.
+            self._tracker.start_over(head)
+            self._change_counter.cell[0] = head
+        self._tracker.apply(rows)
+        self.confirmed_at = max(asked_at, self.confirmed_at)
+
+    async def listen(self) -> None:
+        """Catch up whenever another machine says so, until the connection is lost."""
+        async for _ in self._engine.notifications():
+            await self.catch_up()
+
+    async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work` on one snapshot."""
+
+        def run() -> T:
+            with _storage_errors(), self._engine.snapshot() as connection:
+                return work(connection, *args, **kwargs)
+
+        return await self._run(self._readers, run)
+
+    async def _run(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> T:
+        limit = self._waiting.patience.transaction
+        try:
+            async with asyncio.timeout(limit):
+                return await asyncio.get_running_loop().run_in_executor(threads, call)
+        except TimeoutError as error:
+            raise StorageError("The database did not answer in time") from error
+
+    async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work` as the only writer. When this returns, the change is on disk.
+
+        `work` may be rolled back and run again: see Turn.
+        """
+        return await self._write(lambda connection: work(connection, *args, **kwargs), True)
+
+    async def write_nondurable(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `write`, for what can be fetched again: a power cut may undo it."""
+        return await self._write(lambda connection: work(connection, *args, **kwargs), False)
+
+    async def _write(self, work: Callable[[Connection], T], durable: bool) -> T:
+        commit = partial(self._commit, work, durable, {})
+        for _ in range(ATTEMPTS):
+            try:
+                result, made, after = await self._run(self._writer, commit)
+                break
+            except Retry as retry:
+                await for_each(retry.steps, lambda step: step(self), STEPS_AT_ONCE)
+        else:
+            raise StorageError("The files of this write keep being removed")
+        if made and made[0].id <= self._tracker.seen + 1:
+            self._tracker.apply(made)
+        elif made:
+            await self.sync()
+        for step in after:
+            await step(self)
+        return result
+
+    def _commit(
+        self, work: Callable[[Connection], T], durable: bool, learned: dict[str, Any]
+    ) -> tuple[T, list[Change], list[Step]]:
+        with _storage_errors(), self._waiting.turn(durable) as connection:
+            connection.info["announced"] = {}
+            token = current_transaction.set(turn := WriteTransaction(connection, learned))
+            try:
+                result = work(connection)
+            finally:
+                current_transaction.reset(token)
+            turn.retry_if_asked()
+            made = changes.record(connection)
+        if made:
+            self._change_counter.raise_to(made[-1].id)
+        return result, made, turn.after_commit
+
+    @asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[bool]:
+        """Whether no other process, on any node, is in a block of this name."""
+        held = ExitStack()
+        try:
+            with _storage_errors():
+                alone = await asyncio.to_thread(held.enter_context, self._engine.exclusive(name))
+            yield alone
+        finally:
+            await asyncio.to_thread(held.close)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self._readers.shutdown()
+        self._engine.close()
+        self._change_counter.close()

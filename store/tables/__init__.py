@@ -1,0 +1,1 @@
+"""The queries, in a module for each table or group of them."""

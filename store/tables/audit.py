@@ -1,0 +1,27 @@
+"""Who changed what, for the changes that have no journal row."""
+
+import time
+
+from sqlalchemy import Connection
+
+from wheelgate.core.names import printable
+from wheelgate.store.db.schema import audit
+from wheelgate.store.db.statements import last_id
+
+
+def record(
+    connection: Connection,
+    actor: str,
+    action: str,
+    index: str | None = None,
+    project: str | None = None,
+) -> None:
+    row = {
+        "id": last_id(connection, audit) + 1,
+        "at": int(time.time()),
+        "actor": actor,
+        "action": printable(action),
+        "index_name": index,
+        "project": project,
+    }
+    connection.execute(audit.insert(), row)

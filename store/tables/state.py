@@ -1,0 +1,25 @@
+"""Small named values: cursors, totals, keys and the journal's identity."""
+
+from typing import TypeVar
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from wheelgate.store.db.schema import state
+from wheelgate.store.db.statements import matching, upsert
+
+T = TypeVar("T")
+_GET = select(state.c.value).where(matching(state, "key"))
+
+
+def get(connection: Connection, key: str, kind: type[T]) -> T | None:
+    value = connection.scalar(_GET, {"key": key})
+    return None if value is None else msgspec.json.decode(value, type=kind)
+
+
+def put(connection: Connection, key: str, value: object) -> None:
+    upsert(connection, state, {"key": key, "value": msgspec.json.encode(value).decode()})
+
+
+def remove(connection: Connection, key: str) -> None:
+    connection.execute(state.delete().where(state.c.key == key))

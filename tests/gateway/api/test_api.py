@@ -1,0 +1,50 @@
+import re
+
+import msgspec
+
+from tests.support.dists import wheel
+from wheelgate.gateway.api.openapi import OPERATIONS
+
+
+def paths_of(pattern):
+    choice = re.search(r"\(\?P<verb>(.*)\)", pattern)
+    spelt = [pattern.replace(choice[0], verb) for verb in choice[1].split("|")] if choice else []
+    return spelt or [pattern.replace("[.]", ".")]
+
+
+async def test_the_description_has_exactly_the_routes(gate):
+    reply = await gate.get("/-/api/openapi.json", token=None)
+    document = reply.json()
+    described = {(method, path) for path, each in document["paths"].items() for method in each}
+    routes = [each for each in gate.running.site.router.routes if "/-/api/" in each.pattern]
+    assert described == {(r.method.lower(), path) for r in routes for path in paths_of(r.pattern)}
+    referred = set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text))
+    assert referred == set(document["components"]["schemas"])
+
+
+async def test_each_operation_answers_as_described(serve):
+    gate = await serve(more="[index.released]\nhosted = true")
+    await gate.publish(wheel("acme"), wheel("gone"))
+    await gate.act("delete", "gone")
+    bodies = {
+        "promote": {"to": "released", "version": "1.0"},
+        "create_token": {"name": "ci", "grants": ["read:main:*"]},
+    }
+    for each in OPERATIONS:
+        project = "gone" if each.name == "release_name" else "acme"
+        path = each.path.format(index="local", project=project, name="ci")
+        body = bodies.get(each.name, {}) if each.body else None
+        if not each.is_open:
+            assert (await gate.request(each.method, path, json=body, token=None)).status == 401
+        reply = await gate.request(each.method, path, json=body)
+        assert reply.status == each.status, (each.name, reply.reason)
+        assert msgspec.to_builtins(msgspec.convert(reply.json(), each.answer)) == reply.json()
+
+
+async def test_explain(serve, upstream):
+    gate = await serve(pypi='[index.pypi.policy]\ndeny = ["lib<2"]')
+    upstream.add(wheel("lib", "1.0"), wheel("lib", "2.0"))
+    path = "/-/api/indexes/main/projects/lib/explain"
+    rules = {file["version"]: file["left_out"] for file in (await gate.get(path)).json()["files"]}
+    assert rules == {"1.0": 'deny "lib<2" (policy of pypi)', "2.0": None}
+    assert (await gate.get(path, token=None)).status == 401

@@ -1,0 +1,95 @@
+"""Every route, with no token, one that lacks the grant, and an admin's."""
+
+import bz2
+import time
+import xmlrpc.client
+
+from tests.support.dists import wheel
+from wheelgate.core.times import iso
+
+ACME, LIB = wheel("classified"), wheel("lib")
+GUARDED, OPEN = (401, 403, 200), (200, 200, 200)
+NEEDS_A_BROWSER_SESSION, NEEDS_ITS_FORM = (401, 401, 401), (403, 403, 403)
+API, PAGE = "/-/api/indexes/local/projects/classified", "/-/indexes/main/projects/classified"
+FORM = {"data": b"", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}
+CALL = {"data": xmlrpc.client.dumps((), "list_packages_with_serial")}
+
+
+def table(upstream):
+    day = iso(time.time())[:10]
+    guarded = [
+        *(
+            "/main/simple/",
+            "/simple/classified/",
+            "/main/pypi/classified/json",
+            "/local/last-modified",
+        ),
+        *("/local/serversig/classified", ACME.path("main"), upstream.path(LIB), PAGE, "/-/tokens"),
+        *("/-/indexes/local", "/-/api/tokens", f"{API}/explain"),
+        f"/packages/main/classified/?file={ACME.filename}",
+    ]
+    public = [
+        *(
+            "/",
+            "/-/search?q=class",
+            "/-/activity",
+            "/-/operations",
+            "/-/sign-in",
+            "/-/static/site.css",
+        ),
+        *("/-/api/search?q=class", "/-/api/activity", "/-/api/status", "/-/api/openapi.json"),
+        *(
+            "/-/health",
+            "/-/ready",
+            "/-/metrics",
+            "/serverkey",
+            "/mirrors",
+            "/local-stats",
+            "/stats",
+        ),
+        *(f"/local-stats/days/{day}.bz2", f"/stats/days/{day}.bz2"),
+    ]
+    return [
+        *(("GET", path, {}, GUARDED) for path in guarded),
+        *(("GET", path, {}, OPEN) for path in public),
+        *(("POST", path, CALL, GUARDED) for path in ("/RPC2", "/main/pypi")),
+        *(("POST", path, {"data": b""}, (401, 403, 400)) for path in ("/local/", "/legacy/")),
+        *(("POST", f"{API}/{verb}", {}, GUARDED) for verb in ("yank", "refresh")),
+        ("POST", "/RPC2", FORM, (401, 403, 400)),
+        ("POST", f"{API}/promote", {"json": {"to": "other", "version": "1.0"}}, GUARDED),
+        ("POST", f"{API}/release-name", {}, (401, 403, 409)),
+        ("POST", "/-/api/tokens", {"json": {"name": "made", "grants": ["admin"]}}, (401, 403, 201)),
+        ("DELETE", "/-/api/tokens/made", {}, GUARDED),
+        *(
+            ("POST", path, {}, NEEDS_A_BROWSER_SESSION)
+            for path in (f"{PAGE}/yank", "/-/tokens", "/-/tokens/a/revoke")
+        ),
+        *(("POST", path, {}, NEEDS_ITS_FORM) for path in ("/-/sign-in", "/-/sign-out")),
+    ]
+
+
+async def test_every_route_has_a_row_and_answers_as_it_says(serve, upstream):
+    gate = await serve(more="[index.other]\nhosted = true")
+    upstream.add(LIB)
+    await gate.publish(ACME)
+    await gate.get(ACME.path("main"))
+    wrong, router, reached = await gate.token("write:other:*"), gate.running.site.router, set()
+    for method, path, options, expected in table(upstream):
+        reached.add(router.resolve(method, "", path.partition("?")[0], options is FORM).route)
+        replies = [
+            await gate.request(method, path, token=t, **options) for t in (None, wrong, gate.admin)
+        ]
+        assert (path, tuple(reply.status for reply in replies)) == (path, expected)
+        if expected == OPEN:
+            assert not any(b"classified" in body_of(path, reply) for reply in replies[:2])
+    assert [route.pattern for route in router.routes if route not in reached] == []
+
+
+def body_of(path, reply):
+    return bz2.decompress(reply.body) if path.endswith(".bz2") else reply.body
+
+
+async def test_another_site_cannot_use_a_browser_s_credentials(gate):
+    await gate.publish(ACME)
+    refused = await gate.request("POST", f"{API}/delete", headers={"Sec-Fetch-Site": "cross-site"})
+    assert (refused.status, await gate.versions("classified")) == (403, ["1.0"])

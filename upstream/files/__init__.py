@@ -1,0 +1,1 @@
+"""Downloading and caching an upstream's files."""

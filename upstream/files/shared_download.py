@@ -1,0 +1,158 @@
+"""A download that is stored while any number of clients read it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+
+from wheelgate.core.errors import DiskFull, Unavailable, UpstreamError, WheelgateError
+from wheelgate.core.units import KIB, MIB
+from wheelgate.store.blobs.temp_files import TempFile
+from wheelgate.upstream.files.download import Download
+
+CHUNK = 256 * KIB
+WATCH_INTERVAL = 0.01
+SHORT_RANGE = 4 * MIB
+LONG_WAIT = 16 * MIB
+
+
+class SharedDownload:
+    """Only one process writes the partial file. Others read it as it grows, and can take over."""
+
+    def __init__(self, download: Download, partial: TempFile | None) -> None:
+        self.download = download
+        self._partial = partial
+        self._available = 0
+        self._has_begun = False
+        self._is_verified = False
+        self._has_no_room = partial is None
+        self._error: WheelgateError | None = None
+        self._progress = asyncio.Event()
+
+    def __del__(self) -> None:
+        # Readers outlive the writer, and the last of them is known only to the collector.
+        if self._partial:
+            self._partial.file.close()
+
+    @property
+    def size(self) -> int | None:
+        return self.download.size
+
+    async def run(
+        self,
+        is_stored: Callable[[int], Awaitable[bool]],
+        keep: Callable[[TempFile, Download], Awaitable[None]],
+    ) -> None:
+        """`is_stored` says whether another process has kept this file, of so many bytes."""
+        partial = self._partial
+        assert partial is not None
+        await self._watch(partial)
+        try:
+            if partial.size and partial.is_discarded and await is_stored(partial.size):
+                self.download.size = partial.size
+                self._finish(partial)
+                return
+            if partial.is_discarded:
+                # Its writer gave up, so each reader here fetches the rest for itself.
+                self._available, self._has_no_room = partial.size, True
+                return
+            await self._write(partial)
+            self._finish(partial)
+            await keep(partial, self.download)
+        except DiskFull:
+            self._has_no_room = True
+        except WheelgateError as error:
+            self._error = error
+            raise
+        finally:
+            if not (self._is_verified or self._has_no_room or self._error):
+                self._error = Unavailable(f"The fetch of {self.download.filename} was stopped")
+            partial.discard()
+            partial.unlock()
+            self._advance(self._available)
+
+    async def _watch(self, partial: TempFile) -> None:
+        try:
+            while not partial.try_lock():
+                self._has_begun = partial.size > 0
+                self._advance(partial.size)
+                await asyncio.sleep(WATCH_INTERVAL)
+        except asyncio.CancelledError:
+            self._error = Unavailable("The gateway is stopping")
+            self._advance(self._available)
+            raise
+
+    async def _write(self, partial: TempFile) -> None:
+        if partial.size:
+            await asyncio.to_thread(partial.digest_into, self.download.digests, partial.size)
+        async with aclosing(self.download.chunks()) as chunks:
+            async for chunk in chunks:
+                await partial.write(chunk)
+                self._has_begun = True
+                self._advance(self.download.digests.size)
+
+    def _finish(self, partial: TempFile) -> None:
+        self._is_verified = True
+        self._advance(partial.size)
+
+    def _advance(self, available: int) -> None:
+        self._available = available
+        self._progress.set()
+        self._progress = asyncio.Event()
+
+    async def begun(self) -> None:
+        """Wait until the upstream has answered, so that a refusal can still be reported."""
+        while not (self._has_begun or self._is_verified or self._has_no_room):
+            if self._error:
+                raise self._error
+            await self._progress.wait()
+
+    async def read(self, start: int, stop: int | None) -> AsyncGenerator[bytes, None]:
+        """The last byte is held back until the whole file is verified."""
+        if part := await self._shortcut(start, stop):
+            yield part
+            return
+        position = start
+        while True:
+            ready = self._available if stop is None else min(self._available, stop)
+            ready -= not self._is_verified
+            if self._error and not self._is_verified:
+                raise self._error
+            if position < ready and self._partial:
+                chunk = self._partial.read(position, min(CHUNK, ready - position))
+                position += len(chunk)
+                yield chunk
+            elif self._is_verified:
+                return
+            elif self._has_no_room:
+                async with aclosing(self._pass_through(position, stop)) as rest:
+                    async for chunk in rest:
+                        yield chunk
+                return
+            else:
+                await self._progress.wait()
+
+    async def _shortcut(self, start: int, stop: int | None) -> bytes | None:
+        """uv and Poetry read a wheel's last bytes first, and would time out on a large one."""
+        if self.size is None or stop is None or stop - start > SHORT_RANGE:
+            return None
+        if self.size - self._available > LONG_WAIT:
+            with suppress(UpstreamError):
+                return await self.download.read_range(start, stop)
+        return None
+
+    async def _pass_through(self, position: int, stop: int | None) -> AsyncGenerator[bytes, None]:
+        """With no room on disk, this reader carries on alone from what was written."""
+        download, last = self.download.again(), b""
+        if self._partial and self._available:
+            await asyncio.to_thread(self._partial.digest_into, download.digests, self._available)
+            if position < min(self._available, stop or self._available):
+                last = self._partial.read(position, 1)
+        async with aclosing(download.chunks()) as chunks:
+            async for chunk in chunks:
+                offset = download.digests.size - len(chunk)
+                end = None if stop is None else max(0, stop - offset)
+                wanted = last + chunk[max(0, position - offset) : end]
+                if len(wanted) > 1:
+                    yield wanted[:-1]
+                last = wanted[-1:]
+        yield last

@@ -1,0 +1,1 @@
+"""Outbound HTTP: credentials, proxies, retries and the address guard."""

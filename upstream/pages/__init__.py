@@ -1,0 +1,1 @@
+"""Fetching, caching and refreshing an upstream's pages."""
