@@ -163,11 +163,12 @@ async def test_any_changed_byte_or_cut_is_refused_with_nothing_changed(stocked):
         data[:n] + bytes([data[n] ^ seeded.randrange(1, 256)]) + data[n + 1 :] for n in places
     ]
     forgeries += [data[:n] for n in (0, len(data) - 1, *places[:20])] + [data + b"\0"]
+    app = gap.far.running.app
     for forged in forgeries:
         (gap.folder / "forged.tar").write_bytes(forged)
         with pytest.raises(Invalid):
             await import_bundle(
-                gap.far.running.app, gap.folder / "forged.tar", [gap.trust], lambda *_: None
+                app.store, app.indexes, gap.folder / "forged.tar", [gap.trust], lambda *_: None
             )
     assert await contents(gap.far) == before
     assert not list((gap.far.data / "tmp").iterdir())
@@ -207,10 +208,10 @@ async def test_not_even_a_signed_member_name_leaves_the_data_directory(gap):
 
 KILLED = """
 import os, sys
-from gateway.air_gap import importing
-from gateway.cli import main
-from store import audit, blobs
-owner, name = {"staged": (blobs.DiskBlobs, "put"), "applied": (audit, "record")}[sys.argv.pop()]
+from wheelgate.gateway.cli import main
+from wheelgate.store.blobs.disk import DiskBlobs
+from wheelgate.store.tables import audit
+owner, name = {"staged": (DiskBlobs, "put"), "applied": (audit, "record")}[sys.argv.pop()]
 setattr(owner, name, lambda *_: os.kill(os.getpid(), 9))
 main()
 """
