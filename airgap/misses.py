@@ -27,6 +27,10 @@ async def outstanding(db: Database, indexes: Indexes) -> list[Wanted]:
     ]
 
 
+async def clear_misses(db: Database) -> None:
+    await db.write(misses.clear)
+
+
 async def _has_arrived(db: Database, indexes: Indexes, miss: Miss) -> bool:
     held = await db.read(cached_files.of_project, miss.index_name, miss.project)
     for name in indexes.graph.containing(miss.index_name):

@@ -1,4 +1,4 @@
-"""The manual is held to the product."""
+"""Checks that the manual matches the product."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,8 @@ FIELD_CASES = 43
 
 
 def commands(group=cli, path="wheelgate"):
-    for name, command in group.commands.items():
+    for name in group.commands:
+        _, command, _ = group.resolve_command(click.Context(group), [name])
         if isinstance(command, click.Group):
             yield from commands(command, f"{path} {name}")
         else:

@@ -16,7 +16,6 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
-from uv import find_uv_bin
 
 from wheelgate.airgap.prefetch.source import PrefetchSource
 from wheelgate.core.errors import Blocked, Invalid, NotFound, WheelgateError
@@ -150,6 +149,9 @@ def _metadata(
 
 
 async def _uv(folder: str, index: str, target: Target, pre: bool) -> tuple[int | None, str, str]:
+    # Imported late: `bundle export` loads this module too, and resolves nothing without --lock.
+    from uv import find_uv_bin
+
     # None of the user's settings: they could name another index, or a proxy.
     env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
     env |= {"HOME": folder, "UV_DEFAULT_INDEX": index, "UV_HTTP_TIMEOUT": str(PATIENCE)}

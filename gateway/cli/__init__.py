@@ -1,4 +1,4 @@
-"""The command line. Its modules import the product inside their commands, so --help is quick."""
+"""The command line. A command's module is imported only when it is used, so --help is quick."""
 
 import gc
 
@@ -6,30 +6,60 @@ import click
 
 from wheelgate.core import VERSION
 from wheelgate.core.errors import WheelgateError
-from wheelgate.gateway.cli import config, explain, mirror, prefetch, releases, serve, token
-from wheelgate.gateway.cli.base import Group
+from wheelgate.gateway.cli.lazy import LazyGroup
 
 
-@click.group(cls=Group, epilog="Example: wheelgate serve")
+@click.group(cls=LazyGroup, epilog="Example: wheelgate serve")
 @click.version_option(VERSION, prog_name="wheelgate")
 def cli() -> None:
     """A PyPI gateway: cache PyPI, host private packages, and merge the two safely."""
 
 
-for _command in (
-    serve.serve,
-    token.token,
-    mirror.mirror,
-    explain.explain,
-    *releases.COMMANDS,
-    *config.COMMANDS,
-    *prefetch.COMMANDS,
-):
-    cli.add_command(_command)
+cli.add_lazy_commands(
+    {
+        "backup": ("backup:backup", "Copy the whole store to a directory, and back."),
+        "bundle": ("bundle:bundle", "Carry indexes across an air gap in signed files."),
+        "check": ("check:check", "Check the database against every stored byte."),
+        "completion": (
+            "completion:completion",
+            "Print the script that completes commands in a shell.",
+        ),
+        "config": ("config:config", "Work with the settings."),
+        "delete": ("releases:delete", "Delete hosted files."),
+        "explain": (
+            "explain:explain",
+            "Show which layer answers for a project, and why each file is left out.",
+        ),
+        "hide": ("releases:hide", "Leave files out as seen through one index."),
+        "import": ("import_directory:import_", "Host every distribution under a directory."),
+        "key": ("key:key", "Make the keys that sign bundles."),
+        "mirror": ("mirror:mirror", "Sync a follower, and check a mirror's signatures."),
+        "misses": (
+            "misses:misses",
+            "Print what was asked for while offline and is still missing, as a requirements file.",
+        ),
+        "prefetch": ("prefetch:prefetch", "Fetch and pin all that a project needs."),
+        "promote": ("releases:promote", "Copy a release from one hosted index to another."),
+        "prune": ("prune:prune", "Delete old pre-releases, as keep_prereleases says."),
+        "refresh": ("releases:refresh", "Ask the upstream for a project's page now."),
+        "release-name": (
+            "releases:release_name",
+            "Give up a name that has no files left, so that later layers answer for it.",
+        ),
+        "restore": ("releases:restore", "Undo a delete or a hide, whichever there was."),
+        "serve": ("serve:serve", "Run the gateway."),
+        "token": ("token:token", "Create, list and revoke access tokens."),
+        "undelete": ("releases:undelete", "Undo a delete."),
+        "unhide": ("releases:unhide", "Undo a hide."),
+        "unpin": ("unpin:unpin", "Let prefetched or imported files be evicted again."),
+        "unyank": ("releases:unyank", "Undo a yank."),
+        "yank": ("releases:yank", "Keep installers from choosing files unless pinned."),
+    }
+)
 
 
 def main() -> None:
-    gc.set_threshold(1_000_000)  # Imports make many objects and no garbage; see tuning.settle.
+    gc.set_threshold(1_000_000)  # Imports make many objects and no garbage; see freeze_heap.
     try:
         cli(prog_name="wheelgate")
     except WheelgateError as error:

@@ -2,7 +2,10 @@
 
 import click
 
-from wheelgate.gateway.cli.base import Command, with_app
+from wheelgate.auth.principals import OPERATOR
+from wheelgate.core.names import normalise
+from wheelgate.gateway.cli.app_runner import with_app
+from wheelgate.gateway.cli.base import Command
 from wheelgate.gateway.cli.output import json_option, print_json, print_table
 
 
@@ -13,9 +16,6 @@ from wheelgate.gateway.cli.output import json_option, print_json, print_table
 @json_option
 def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
     """Show which layer answers for a project, and why each file is left out."""
-    from wheelgate.auth.principals import OPERATOR
-    from wheelgate.core.names import normalise
-
     name = normalise(project)
     why, _ = with_app(lambda app: app.explainer.explain(OPERATOR, index, name))
     if as_json:

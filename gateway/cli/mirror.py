@@ -1,11 +1,18 @@
 """wheelgate mirror"""
 
+import asyncio
 from pathlib import Path
 
 import click
 
-from wheelgate.gateway.cli.base import Group, load_settings, with_app, with_store
+from wheelgate.auth.principals import OPERATOR
+from wheelgate.gateway.cli.app_runner import with_app
+from wheelgate.gateway.cli.base import Group
 from wheelgate.gateway.cli.output import json_option, print_json, print_problems, progress_bar
+from wheelgate.gateway.cli.settings import load_settings
+from wheelgate.gateway.cli.store_runner import with_store
+from wheelgate.hosted.replication.verification import check_mirror
+from wheelgate.services.server_key import ServerKeys
 
 
 @click.group(cls=Group, epilog="Example: wheelgate mirror sync team")
@@ -17,7 +24,7 @@ def mirror() -> None:
 @click.argument("index")
 @json_option
 def sync(index: str, as_json: bool) -> None:
-    """Bring a follower up to date. Exits 1 if anything was set aside."""
+    """Bring a follower up to date. Exits 1 if any project failed."""
     with progress_bar("Projects") as show:
         report = with_app(lambda app: app.indexes.follower(index).sync(show))
     if as_json:
@@ -27,7 +34,7 @@ def sync(index: str, as_json: bool) -> None:
             f"Read {report.projects} projects; added {report.files_added} files "
             f"and changed {report.files_changed}"
         )
-    print_problems(f"Set aside {project}: {why}" for project, why in report.setbacks.items())
+    print_problems(f"Failed to sync {project}: {why}" for project, why in report.setbacks.items())
 
 
 @mirror.command(
@@ -38,10 +45,6 @@ def sync(index: str, as_json: bool) -> None:
 @json_option
 def verify(url: str, key: Path, as_json: bool) -> None:
     """Check every page and file of a mirrored index. Exits 1 if any is wrong."""
-    import asyncio
-
-    from wheelgate.hosted.replication.verification import check_mirror
-
     with progress_bar("Projects") as show:
         report = asyncio.run(check_mirror(url, key, load_settings().ca_file, show))
     if as_json:
@@ -54,8 +57,5 @@ def verify(url: str, key: Path, as_json: bool) -> None:
 @mirror.command(epilog="Example: wheelgate mirror rollover")
 def rollover() -> None:
     """Replace the key that signs pages. Followers fetch new signatures at their next sync."""
-    from wheelgate.auth.principals import OPERATOR
-    from wheelgate.services.server_key import ServerKeys
-
     with_store(lambda _, store: ServerKeys(store.db).roll_over(OPERATOR.name))
     click.echo("There is a new key at /serverkey")

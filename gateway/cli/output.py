@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
+
+from wheelgate.core.names import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -14,15 +17,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def print_json(value: object) -> None:
-    import msgspec
-
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns, never wrapped, so that a line can be copied or grepped."""
-    from wheelgate.core.names import printable
-
     cells = [
         [" ".join(printable("" if cell is None else str(cell)).split()) for cell in row]
         for row in (headings, *rows)
@@ -34,6 +33,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 def progress() -> "Progress":
     """Bars on standard error, shown only on a terminal."""
+    # Imported late: rich is slow to load, and only a terminal needs it.
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -54,9 +54,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def print_problems(problems: Iterable[str]) -> None:
-    """On standard error, and then exit with 1 if there were any."""
-    from wheelgate.core.names import printable
-
+    """Print them on standard error, and exit with 1 if there were any."""
     if lines := list(map(printable, problems)):
         click.echo("\n".join(lines), err=True)
         raise SystemExit(1)

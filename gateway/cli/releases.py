@@ -1,24 +1,23 @@
-"""wheelgate yank, delete and hide, what undoes them, promote, release-name and refresh"""
+"""The commands that change releases: yank, delete, hide, their undos, promote and others."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import click
 
-from wheelgate.gateway.cli.base import Command, with_app
+from wheelgate.auth.principals import OPERATOR, Principal
+from wheelgate.core.names import ROOT, normalise
+from wheelgate.gateway.cli.app_runner import with_app
+from wheelgate.gateway.cli.base import Command
 from wheelgate.gateway.cli.output import json_option, print_json
-
-if TYPE_CHECKING:
-    from wheelgate.auth.principals import Principal
-    from wheelgate.services.release_changes import Act
-    from wheelgate.services.releases import Releases
+from wheelgate.hosted.lifecycle import Selection
+from wheelgate.services.release_changes import Act
+from wheelgate.services.releases import Releases
 
 T = TypeVar("T")
 
 
-def _as_operator(work: Callable[["Releases", "Principal"], Awaitable[T]]) -> T:
-    from wheelgate.auth.principals import OPERATOR
-
+def _as_operator(work: Callable[[Releases, Principal], Awaitable[T]]) -> T:
     return with_app(lambda app: work(app.releases, OPERATOR))
 
 
@@ -29,7 +28,7 @@ def _report(done: str, changed: list[str], as_json: bool) -> None:
         click.echo("\n".join(f"{done} {name}" for name in changed) or "Nothing had to change")
 
 
-def _change_command(verb: "Act", done: str, text: str, example: str) -> click.Command:
+def _change_command(verb: Act, done: str, text: str, example: str) -> click.Command:
     @click.command(verb, cls=Command, help=text, epilog=f"Example: wheelgate {verb} {example}")
     @click.argument("index")
     @click.argument("project")
@@ -48,9 +47,6 @@ def _change_command(verb: "Act", done: str, text: str, example: str) -> click.Co
         as_json: bool,
         permanent: bool = False,
     ) -> None:
-        from wheelgate.core.names import normalise
-        from wheelgate.hosted.lifecycle import Selection
-
         selection = Selection(normalise(project), version, file)
         action: Act = "purge" if permanent else verb
         changed = _as_operator(
@@ -71,9 +67,6 @@ def _change_command(verb: "Act", done: str, text: str, example: str) -> click.Co
 @json_option
 def promote(source: str, target: str, project: str, version: str, as_json: bool) -> None:
     """Copy a release from one hosted index to another."""
-    from wheelgate.core.names import normalise
-    from wheelgate.hosted.lifecycle import Selection
-
     selection = Selection(normalise(project), version)
     _report(
         "Promoted", _as_operator(lambda r, me: r.promote(me, source, target, selection)), as_json
@@ -85,8 +78,6 @@ def promote(source: str, target: str, project: str, version: str, as_json: bool)
 @click.argument("project")
 def release_name(index: str, project: str) -> None:
     """Give up a name that has no files left, so that later layers answer for it."""
-    from wheelgate.core.names import normalise
-
     _as_operator(lambda releases, me: releases.release_name(me, index, normalise(project)))
     click.echo(f"{index} no longer owns {normalise(project)}")
 
@@ -99,8 +90,6 @@ def release_name(index: str, project: str) -> None:
 )
 def refresh(index: str, project: str, reset_serial: bool) -> None:
     """Ask the upstream for a project's page now. PROJECT is / for the root list."""
-    from wheelgate.core.names import ROOT, normalise
-
     name = ROOT if project == "/" else normalise(project)
     layers = _as_operator(lambda releases, me: releases.refresh(me, index, name, reset_serial))
     click.echo(
@@ -108,29 +97,24 @@ def refresh(index: str, project: str, reset_serial: bool) -> None:
     )
 
 
-COMMANDS = [
-    _change_command(
-        "yank",
-        "Yanked",
-        "Keep installers from choosing files unless pinned.",
-        'local acme 1.2.0 --reason "Broken"',
-    ),
-    _change_command("unyank", "Unyanked", "Undo a yank.", "local acme 1.2.0"),
-    _change_command(
-        "delete",
-        "Deleted",
-        "Delete hosted files. They can be restored for 30 days.",
-        "local acme 1.2.0",
-    ),
-    _change_command(
-        "hide", "Hid", "Leave files out as seen through one index.", "main urllib3 2.0.0"
-    ),
-    _change_command("undelete", "Restored", "Undo a delete.", "local acme 1.2.0"),
-    _change_command("unhide", "Unhid", "Undo a hide.", "main urllib3 2.0.0"),
-    _change_command(
-        "restore", "Restored", "Undo a delete or a hide, whichever there was.", "local acme 1.2.0"
-    ),
-    promote,
-    release_name,
-    refresh,
-]
+yank = _change_command(
+    "yank",
+    "Yanked",
+    "Keep installers from choosing files unless pinned.",
+    'local acme 1.2.0 --reason "Broken"',
+)
+unyank = _change_command("unyank", "Unyanked", "Undo a yank.", "local acme 1.2.0")
+delete = _change_command(
+    "delete",
+    "Deleted",
+    "Delete hosted files. They can be restored for 30 days.",
+    "local acme 1.2.0",
+)
+hide = _change_command(
+    "hide", "Hid", "Leave files out as seen through one index.", "main urllib3 2.0.0"
+)
+undelete = _change_command("undelete", "Restored", "Undo a delete.", "local acme 1.2.0")
+unhide = _change_command("unhide", "Unhid", "Undo a hide.", "main urllib3 2.0.0")
+restore = _change_command(
+    "restore", "Restored", "Undo a delete or a hide, whichever there was.", "local acme 1.2.0"
+)

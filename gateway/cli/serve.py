@@ -2,7 +2,8 @@
 
 import click
 
-from wheelgate.gateway.cli.base import Command, settings_source
+from wheelgate.gateway.cli.base import Command
+from wheelgate.gateway.server.runtime import use_system_allocator
 
 
 @click.command(cls=Command, epilog="Example: wheelgate serve --host 0.0.0.0 --port 8381")
@@ -13,9 +14,9 @@ from wheelgate.gateway.cli.base import Command, settings_source
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    from wheelgate.gateway.server.runtime import use_system_allocator
-
     use_system_allocator()
+    # Imported late: the call above may restart the process, which would then load them twice.
+    from wheelgate.gateway.cli.settings import settings_source
     from wheelgate.gateway.server.process import run
 
     run(settings_source(**flags))

@@ -2,8 +2,12 @@
 
 import click
 
-from wheelgate.gateway.cli.base import Group, duration, with_store
+from wheelgate.auth.principals import OPERATOR
+from wheelgate.auth.tokens import create_token, list_tokens, revoke_token
+from wheelgate.core.units import Duration
+from wheelgate.gateway.cli.base import Group
 from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.store_runner import with_store
 
 
 @click.group(cls=Group, epilog="Example: wheelgate token list")
@@ -25,15 +29,12 @@ def token() -> None:
     help="ACTION is read, write or admin; the others may be globs.",
 )
 @click.option(
-    "--expires", type=duration, metavar="DURATION", help="How long it lasts, such as 90d."
+    "--expires", type=Duration.parse, metavar="DURATION", help="How long it lasts, such as 90d."
 )
 def create(
     name: str, more_grants: tuple[str, ...], grants: tuple[str, ...], expires: float | None
 ) -> None:
     """Create a token and print it. It cannot be shown again."""
-    from wheelgate.auth.principals import OPERATOR
-    from wheelgate.auth.tokens import create_token
-
     asked = grants + more_grants
     secret, made = with_store(
         lambda settings, store: create_token(
@@ -48,9 +49,6 @@ def create(
 @json_option
 def list_(as_json: bool) -> None:
     """List the tokens, without their secrets."""
-    from wheelgate.auth.principals import OPERATOR
-    from wheelgate.auth.tokens import list_tokens
-
     tokens = with_store(lambda _, store: list_tokens(store.db, OPERATOR))
     if as_json:
         print_json(tokens)
@@ -66,8 +64,5 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """Revoke a token. A running server refuses it at once."""
-    from wheelgate.auth.principals import OPERATOR
-    from wheelgate.auth.tokens import revoke_token
-
     with_store(lambda _, store: revoke_token(store.db, OPERATOR, name))
     click.echo(f"Revoked {name}")

@@ -1,0 +1,24 @@
+"""Running a command's work on the whole application: the store, indexes and upstreams."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from wheelgate.config.settings import Settings
+from wheelgate.gateway.app import App, open_app
+from wheelgate.gateway.cli.settings import settings_source
+from wheelgate.gateway.cli.store_runner import run_with_settings
+from wheelgate.services.store_guards import require_own_indexes
+
+T = TypeVar("T")
+
+
+def with_app(work: Callable[[App], Awaitable[T]], **flags: object) -> T:
+    """Run the work, with `flags` overriding the settings."""
+    source = settings_source(**flags)
+
+    async def run(settings: Settings) -> T:
+        async with open_app(settings) as app:
+            await require_own_indexes(app.store.db, source)
+            return await work(app)
+
+    return run_with_settings(source, run)

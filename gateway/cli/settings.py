@@ -1,0 +1,16 @@
+"""The settings that the running command's --config and --data-dir select."""
+
+import click
+
+from wheelgate.config.loading import Source
+from wheelgate.config.settings import Settings
+
+
+def settings_source(**flags: object) -> Source:
+    options = click.get_current_context().meta
+    data_dir = options.get("wheelgate.data_dir")
+    return Source(options.get("wheelgate.config"), {"data_dir": data_dir, **flags})
+
+
+def load_settings() -> Settings:
+    return settings_source().load()
