@@ -1,4 +1,4 @@
-"""Which indexes a principal may read."""
+"""Read access control: which indexes a principal may read."""
 
 from collections.abc import Collection
 
@@ -10,7 +10,7 @@ from wheelgate.core.names import NormalizedName
 
 
 class Access:
-    """Which layers under each index need a token."""
+    """Checks read access to an index, against each layer of it that needs a token."""
 
     def __init__(self, graph: IndexGraph, with_credentials: Collection[str]) -> None:
         def is_private(name: str) -> bool:
@@ -27,16 +27,17 @@ class Access:
                     f"index.{name}.anonymous_read has no effect, as its layer {layers[0]} needs a "
                     "token; set it on that layer to open it"
                 )
-        self._ways_in = {
+        self._exposed_through = {
             layer: [name for name in graph.exposed if layer in graph.tree(name)] for layer in graph
         }
 
     def may_see(
         self, principal: Principal, layer: str, project: NormalizedName | None = None
     ) -> bool:
-        """Whether the caller can read this layer's project through some index that has a URL."""
+        """Whether the principal can read this layer's project through some index that has a URL."""
         return any(
-            self.may_read(principal, index, project) for index in self._ways_in.get(layer, ())
+            self.may_read(principal, index, project)
+            for index in self._exposed_through.get(layer, ())
         )
 
     def is_guarded(self, index: str) -> bool:

@@ -1,4 +1,4 @@
-"""From a request's credentials to a principal."""
+"""Authentication: from a request's credentials to a principal."""
 
 import base64
 import math
@@ -18,7 +18,7 @@ from wheelgate.store.tables import tokens
 TRUSTED_FOR = 15.0
 """How long tokens are believed while the database cannot say whether any was revoked."""
 
-REMEMBERED_HEADERS = 4096
+CACHED_HEADERS = 4096
 
 
 def secrets_in(authorization: str) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ def secrets_in(authorization: str) -> tuple[str, ...]:
     return (password or user,) if scheme.lower() == "basic" else ()
 
 
-def _callers(connection: Connection) -> dict[str, Principal]:
+def _principals(connection: Connection) -> dict[str, Principal]:
     return {
         token.digest: Principal(
             token.name, tuple(map(Grant.parse, token.grants.split())), token.expires_at or math.inf
@@ -44,14 +44,16 @@ def _callers(connection: Connection) -> dict[str, Principal]:
 
 
 class Authenticator:
+    """Finds the principal for an Authorization header, and caches it until tokens change."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._callers = CachedQuery(db, TOKENS, _callers)
-        self._dependency = self._callers.dependency
+        self._principals = CachedQuery(db, TOKENS, _principals)
+        self._dependency = self._principals.dependency
         self._by_header: dict[str, Principal] = {}
 
     def remembered(self, authorization: str | None, now: float) -> Principal | None:
-        """With no I/O: the caller, if this header has named one and that still holds."""
+        """With no I/O: the principal cached for this header, if it is still valid."""
         principal = self._by_header.get(authorization or "")
         is_current = now < self._dependency.expires and now < self._db.confirmed_at + TRUSTED_FOR
         return principal if principal and is_current and now < principal.expires else None
@@ -65,7 +67,7 @@ class Authenticator:
         for secret in secrets_in(authorization):
             principal = await self.by_digest(digest_of(secret))
             if principal.is_known:
-                if len(self._by_header) >= REMEMBERED_HEADERS:
+                if len(self._by_header) >= CACHED_HEADERS:
                     self._by_header.clear()
                 self._by_header[authorization] = principal
                 return principal
@@ -74,14 +76,14 @@ class Authenticator:
     async def by_digest(self, digest: str) -> Principal:
         if time.time() >= self._db.confirmed_at + TRUSTED_FOR:
             await self._db.catch_up()
-        principal = (await self._callers.get()).get(digest, ANONYMOUS)
-        if self._dependency is not self._callers.dependency:
-            self._dependency, self._by_header = self._callers.dependency, {}
+        principal = (await self._principals.get()).get(digest, ANONYMOUS)
+        if self._dependency is not self._principals.dependency:
+            self._dependency, self._by_header = self._principals.dependency, {}
         return principal if time.time() < principal.expires else ANONYMOUS
 
 
 class Unverified(Principal):
-    """Has credentials that cannot be checked now, so may do only what anyone may."""
+    """A principal whose credentials cannot be checked now, so may do only what anyone may."""
 
     def refusal(
         self, action: Action, index: str | None, project: NormalizedName | None

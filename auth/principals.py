@@ -1,4 +1,4 @@
-"""Who is asking, and what their grants let them do."""
+"""Principals (who is asking) and their grants."""
 
 import math
 import re
@@ -14,7 +14,7 @@ _GRANT = re.compile(r"(read|write|admin)(?::([\w.*?-]{1,64})(?::([\w.*?-]{1,200}
 
 
 class Action(IntEnum):
-    """Each includes those before it."""
+    """A level of permission. Each includes those before it."""
 
     READ = 1
     WRITE = 2
@@ -22,6 +22,8 @@ class Action(IntEnum):
 
 
 class Grant(NamedTuple):
+    """Permission for an action on the indexes and projects that match two globs."""
+
     action: Action
     index_glob: str
     project_glob: str
@@ -49,6 +51,8 @@ def _covers(glob: str, name: str | None) -> bool:
 
 @dataclass(eq=False)
 class Principal:
+    """Who is asking: a token, the command line or an anonymous client, with its grants."""
+
     name: str
     grants: tuple[Grant, ...] = ()
     expires: float = math.inf

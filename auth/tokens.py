@@ -25,6 +25,8 @@ MAX_LIFETIME = 100 * 365 * 86400
 
 
 class TokenView(Struct):
+    """A token as it is listed, without its secret."""
+
     name: str
     grants: list[str]
     created: str

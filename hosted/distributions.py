@@ -41,7 +41,7 @@ class Distribution(NamedTuple):
 
 
 def check_filename(filename: str, project: NormalizedName) -> str:
-    """Returns the version that it names."""
+    """Validate a filename, and return the version that it names."""
     if not _FILENAME.fullmatch(filename):
         raise Invalid(
             f"The filename {filename[:MAX_FILENAME]!r} may hold only letters, digits and ._+!- "
@@ -61,7 +61,10 @@ def check_filename(filename: str, project: NormalizedName) -> str:
 
 
 def identity_of(filename: str, version: str) -> str:
-    """`Foo-1.0-py3-none-any.whl` and `foo-1.0.0-py3-none-any.whl` are one file to an installer."""
+    """The key under which two spellings of a filename are equal.
+
+    `Foo-1.0-py3-none-any.whl` and `foo-1.0.0-py3-none-any.whl` are one file to an installer.
+    """
     if filename.endswith(".whl"):
         parts = stem(filename).lower().split("-")[2:]
         rest = "-".join(".".join(sorted(part.split("."))) for part in parts)
@@ -78,7 +81,7 @@ def describe(
     filename: str,
     metadata: bytes | None,
 ) -> Distribution:
-    """Without what its metadata says."""
+    """The distribution, with none of the fields that come from its metadata filled in."""
     version = version_of(filename, project)
     row = HostedFile(
         project=project,
@@ -96,7 +99,10 @@ def describe(
 
 
 def is_version_of(claimed: str, filename: str, version: str) -> bool:
-    """Some builds, such as flash-attention's, add a `+local` part to a wheel's filename alone."""
+    """Whether a claimed version matches the filename's.
+
+    Some builds, such as flash-attention's, add a `+local` part to a wheel's filename alone.
+    """
     public = version.partition("+")[0] if filename.endswith(".whl") else version
     return same_version(claimed, version) or same_version(claimed, public)
 
@@ -120,7 +126,10 @@ def check_form(
 def inspect(
     path: Path, digests: Digests, index: str, project: NormalizedName, filename: str
 ) -> Distribution:
-    """Blocks. Strict about identity and about what installers refuse, and about nothing else."""
+    """Validate an uploaded file, and describe it.
+
+    Blocks. Strict about identity and about what installers refuse, and about nothing else.
+    """
     version = check_filename(filename, project)
     with disk_errors(), path.open("rb") as archive:
         metadata = read_metadata(archive, filename)

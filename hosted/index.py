@@ -1,9 +1,7 @@
 """The hosted index: the files that were uploaded here."""
 
-import asyncio
 import hashlib
 from contextlib import suppress
-from pathlib import Path
 
 from sqlalchemy import Connection
 
@@ -19,9 +17,7 @@ from wheelgate.core.model import (
     Query,
 )
 from wheelgate.core.names import NormalizedName
-from wheelgate.formats.archives import read_metadata
-from wheelgate.store.blobs.content import as_path
-from wheelgate.store.blobs.temp_files import disk_errors
+from wheelgate.store.blobs.metadata import metadata_of_content
 from wheelgate.store.db.changes import LOCAL
 from wheelgate.store.store import Store
 from wheelgate.store.tables import hosted, journal
@@ -29,7 +25,7 @@ from wheelgate.store.tables.hosted import HostedFile
 
 
 def listing_order(file: File) -> tuple[str, str]:
-    """One that a mirror arrives at too, whatever order it fetched the files in."""
+    """The sort key of a page's files. A mirror gets the same order, however it fetched them."""
     return file.upload_time or "", file.filename
 
 
@@ -49,23 +45,19 @@ def as_file(row: HostedFile) -> File:
 
 
 async def extract_metadata(store: Store, row: HostedFile) -> bytes:
-    """From the file itself, for when the database's copy is damaged."""
-
-    def extract(path: Path) -> bytes:
-        with disk_errors(), path.open("rb") as archive:
-            return read_metadata(archive, row.filename) or b""
-
+    """Read a file's metadata from the file itself, for when the database's copy is damaged."""
     content = await store.blobs.open(row.sha256, row.size)
     if content is None:
         raise NotFound("its file is missing or damaged too")
-    async with as_path(content, store.temp_dir) as path:
-        body = await asyncio.to_thread(extract, path)
+    body = await metadata_of_content(content, row.filename, store.temp_dir)
     if hashlib.sha256(body).hexdigest() != row.metadata_sha256:
         raise Invalid("its file is damaged too")
     return body
 
 
 class HostedIndex:
+    """An index that serves uploaded files from the store."""
+
     def __init__(self, name: str, store: Store) -> None:
         self.name = name
         self.domain: str | None = LOCAL_DOMAIN

@@ -1,4 +1,4 @@
-"""What happens to a file after its upload. Each function runs inside one write."""
+"""Yanking, deleting, restoring, hiding and promoting files. Each function runs inside one write."""
 
 import time
 from collections.abc import Iterable
@@ -60,7 +60,7 @@ def is_restorable(row: HostedFile, now: float) -> bool:
 def change_hosted(
     connection: Connection, actor: str, rows: Iterable[HostedFile], verb: Verb, reason: str = ""
 ) -> list[HostedFile]:
-    """Returns the rows that changed."""
+    """Apply a verb to hosted files, and journal it. Returns the rows that changed."""
     now = time.time()
     changed = [new for row in rows if (new := _after(row, verb, reason, now)) != row]
     hosted.save(connection, *changed)
@@ -116,7 +116,7 @@ def change_overrides(
 def promote(
     connection: Connection, actor: str, source: str, target: str, selection: Selection
 ) -> list[str]:
-    """All of a release or none of it, with its upload times and yanks."""
+    """Copy all of a release to another index, or none of it, with its upload times and yanks."""
     rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
     if not rows:
         raise NotFound(f"{source} has no files of {selection}")
@@ -140,7 +140,7 @@ def release_name(connection: Connection, actor: str, index: str, project: Normal
 
 
 def expire_deleted(connection: Connection) -> list[str]:
-    """Give up what can no longer be restored. Returns the blobs that may now be unreferenced."""
+    """Purge what can no longer be restored. Returns the blobs that may now be unreferenced."""
     expired = hosted.deleted_before(connection, time.time() - RESTORABLE_FOR)
     purged = [row._replace(purged=True) for row in expired]
     hosted.save(connection, *purged)

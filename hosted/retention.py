@@ -18,16 +18,14 @@ def surplus(connection: Connection, index: str, settings: HostedSettings) -> lis
     """Files of pre-releases that are neither among a project's newest nor still young."""
     if settings.keep_prereleases is None and not settings.keep_prereleases_for:
         return []
-    born_before, found = time.time() - settings.keep_prereleases_for, []
+    cutoff, found = time.time() - settings.keep_prereleases_for, []
     for _, rows in groupby(hosted.listed(connection, index), lambda row: row.project):
         builds: dict[Version, list[HostedFile]] = {}
         for row in rows:
             if (version := parse_version(row.version)) and version.is_prerelease:
                 builds.setdefault(version, []).append(row)
         for version in sorted(builds, reverse=True)[settings.keep_prereleases or 0 :]:
-            if all(
-                row.upload_time and epoch(row.upload_time) < born_before for row in builds[version]
-            ):
+            if all(row.upload_time and epoch(row.upload_time) < cutoff for row in builds[version]):
                 found += builds[version]
     return found
 
@@ -35,5 +33,5 @@ def surplus(connection: Connection, index: str, settings: HostedSettings) -> lis
 def prune(
     connection: Connection, actor: str, index: str, settings: HostedSettings
 ) -> list[HostedFile]:
-    """They can be restored, like any deleted file."""
+    """Delete old pre-releases. They can be restored, like any deleted file."""
     return change_hosted(connection, actor, surplus(connection, index, settings), "delete")

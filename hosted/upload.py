@@ -76,7 +76,7 @@ async def publish(
         )
         if admitted := admit(connection, row):
             host(connection, store.blobs, actor, new._replace(row=admitted))
-        elif new.metadata and row.metadata_sha256:  # The same bytes again mend what is damaged.
+        elif new.metadata and row.metadata_sha256:  # The same bytes again repair what is damaged.
             hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
         return admitted is not None
 

@@ -16,7 +16,7 @@ from wheelgate.core.names import NormalizedName
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.core.units import MIB, Size
 from wheelgate.formats.osv import Advisory
-from wheelgate.overlay.advisory_files import Reading, fingerprint, read_source
+from wheelgate.overlay.advisory_files import AdvisorySet, fingerprint, read_source
 from wheelgate.overlay.policy import blocking
 from wheelgate.store.blobs.temp_files import TempDir, disk_errors
 from wheelgate.upstream.http.client import Client
@@ -26,7 +26,10 @@ MAX_DOWNLOAD = Size(512 * MIB)
 
 
 class Advisories:
-    """Until the first reading succeeds, nothing that they cover is served."""
+    """One index's security advisories, reloaded when their source changes.
+
+    Until the first reading succeeds, nothing that they cover is served.
+    """
 
     def __init__(
         self,
@@ -46,24 +49,24 @@ class Advisories:
         # A URL's last good copy is kept, so that a restart during an outage still has it.
         copy = data_dir / "advisories" / hashlib.sha256(self._source.encode()).hexdigest()[:16]
         self._path = copy if client else Path(self._source)
-        self._reading: Reading | None = None
+        self._loaded: AdvisorySet | None = None
         self._version: object = None
         self._dependency = CacheDependency()
         self._loading: SingleFlight[None] = SingleFlight()
 
     async def of(self, project: NormalizedName) -> tuple[list[Advisory], CacheDependency]:
-        """Those that block."""
-        if self._reading is None:
+        """The advisories that block versions of this project."""
+        if self._loaded is None:
             try:
                 await self.refresh()
             except Unavailable as error:  # Its message has paths, which are not for clients.
                 log.error("%s", error)
                 raise Unavailable("The advisories cannot be read; the log says why") from error
-        assert self._reading is not None
-        return blocking(self._policy, self._reading.by_project.get(project, [])), self._dependency
+        assert self._loaded is not None
+        return blocking(self._policy, self._loaded.by_project.get(project, [])), self._dependency
 
     async def refresh(self) -> None:
-        """Raises only when there is no earlier reading to leave in force."""
+        """Reload the source. Raises only when no earlier load is there to stay in force."""
         await self._loading.share(None, self._load)
 
     async def _load(self) -> None:
@@ -71,13 +74,13 @@ class Advisories:
             if self._client and not await asyncio.to_thread(self._is_recent):
                 await self._download(self._client)
         except Unavailable as error:
-            self._fail(error, self._reading is not None or self._path.exists())
+            self._fail(error, self._loaded is not None or self._path.exists())
         version = await asyncio.to_thread(fingerprint, self._path)
         if version != self._version:
             try:
-                self._take(await self._read(self._path), version)
+                self._activate(await self._read(self._path), version)
             except Unavailable as error:
-                self._fail(error, self._reading is not None)
+                self._fail(error, self._loaded is not None)
 
     def _fail(self, error: Unavailable, has_earlier: bool) -> None:
         message = f"The advisories of {self._index} cannot be read"
@@ -86,11 +89,11 @@ class Advisories:
         self._counters["advisory_failures", self._index] += 1
         log.error("%s, so the last good reading stands: %s", message, error)
 
-    def _take(self, reading: Reading, version: object) -> None:
-        for skipped in reading.skipped:
+    def _activate(self, loaded: AdvisorySet, version: object) -> None:
+        for skipped in loaded.skipped:
             log.warning("Skipped an advisory of %s: %s", self._index, skipped)
-        self._counters["advisories_skipped", self._index] += len(reading.skipped)
-        self._reading, self._version = reading, version
+        self._counters["advisories_skipped", self._index] += len(loaded.skipped)
+        self._loaded, self._version = loaded, version
         self._dependency.invalidate()
         self._dependency = CacheDependency()
 
@@ -105,12 +108,12 @@ class Advisories:
             raise UpstreamError("their URL answered 404")
         with self._temp_dir.new() as written, disk_errors():
             await written.write(body)
-            reading = await self._read(written.path)
+            loaded = await self._read(written.path)
             self._path.parent.mkdir(exist_ok=True)
             written.path.replace(self._path)
-        self._take(reading, await asyncio.to_thread(fingerprint, self._path))
+        self._activate(loaded, await asyncio.to_thread(fingerprint, self._path))
 
-    async def _read(self, path: Path) -> Reading:
+    async def _read(self, path: Path) -> AdvisorySet:
         # The rest of a URL may hold a secret.
         name = (URL(self._source).name or "the download") if self._client else str(path)
-        return await asyncio.to_thread(read_source, path, name, self._reading)
+        return await asyncio.to_thread(read_source, path, name, self._loaded)

@@ -17,7 +17,9 @@ MAX_INFLATED = Size(4 * GIB)
 _YAML = (".yaml", ".yml")
 
 
-class Reading(NamedTuple):
+class AdvisorySet(NamedTuple):
+    """The advisories that were read from one source."""
+
     by_project: dict[NormalizedName, list[Advisory]]
     """Of every severity, each joined with its aliases."""
     by_document: dict[str, list[Advisory]]
@@ -25,7 +27,7 @@ class Reading(NamedTuple):
     """Where each unreadable record is, and what is wrong with it."""
 
 
-def _holds_records(path: PurePath) -> bool:
+def _is_record_file(path: PurePath) -> bool:
     """A checkout has YAML of its own, in hidden places such as .github."""
     if path.suffix.lower() in _YAML:
         return not any(part.startswith(".") for part in path.parts)
@@ -43,12 +45,12 @@ def _files(source: Path) -> list[Path]:
     return sorted(
         path
         for path in paths
-        if path.suffix.lower() == ".zip" or _holds_records(path.relative_to(source))
+        if path.suffix.lower() == ".zip" or _is_record_file(path.relative_to(source))
     )
 
 
 def fingerprint(source: Path) -> object:
-    """Differs whenever the source may have changed."""
+    """A value that differs whenever the source may have changed."""
     try:
         return hash(tuple((p, p.stat().st_mtime_ns, p.stat().st_size) for p in _files(source)))
     except OSError:
@@ -60,7 +62,7 @@ def _documents(path: Path, name: str) -> Iterator[tuple[str, bytes]]:
         yield name, path.read_bytes()
         return
     with zipfile.ZipFile(path) as archive:
-        members = [m for m in archive.infolist() if _holds_records(PurePath(m.filename))]
+        members = [m for m in archive.infolist() if _is_record_file(PurePath(m.filename))]
         sizes = [member.file_size for member in members]
         if sum(sizes) > MAX_INFLATED or max(sizes, default=0) > MAX_RECORD:
             raise ValueError(f"it inflates past {MAX_INFLATED}, or {MAX_RECORD} in one file")
@@ -80,12 +82,14 @@ def _parse(name: str, data: bytes) -> tuple[list[Advisory], list[str]]:
     return found, problems
 
 
-def read_source(source: Path, name: str, earlier: Reading | None) -> Reading:
-    """`name` stands for the source in messages, and its suffix tells YAML from JSON.
+def read_source(source: Path, name: str, earlier: AdvisorySet | None) -> AdvisorySet:
+    """Read every advisory in a source.
 
-    A record that has become unreadable keeps what it said in the `earlier` reading.
+    `name` stands for the source in messages, and its suffix tells YAML from JSON.
+
+    A record that has become unreadable keeps what it said in the `earlier` set.
     """
-    reading, where = Reading({}, {}, []), name
+    loaded, where = AdvisorySet({}, {}, []), name
     before = earlier.by_document if earlier else {}
     readable = 0
     try:
@@ -95,20 +99,20 @@ def read_source(source: Path, name: str, earlier: Reading | None) -> Reading:
                 found, problems = _parse(document, data)
                 readable += len(found)
                 if problems:
-                    reading.skipped.extend(printable(f"{document}: {p}")[:500] for p in problems)
+                    loaded.skipped.extend(printable(f"{document}: {p}")[:500] for p in problems)
                     ids = {advisory.id for advisory in found}
                     found += [each for each in before.get(document, ()) if each.id not in ids]
                 if found:
-                    reading.by_document.setdefault(document, []).extend(found)
+                    loaded.by_document.setdefault(document, []).extend(found)
     except (OSError, ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise Unavailable(f"{where}: {error}") from error
     if not readable:
-        cause = f" ({reading.skipped[0]})" if reading.skipped else ""
+        cause = f" ({loaded.skipped[0]})" if loaded.skipped else ""
         raise Unavailable(f"{name} has no readable OSV record for PyPI{cause}")
-    for found in reading.by_document.values():
+    for found in loaded.by_document.values():
         for advisory in found:
             if not advisory.is_withdrawn:
-                reading.by_project.setdefault(advisory.project, []).append(advisory)
-    for project, found in reading.by_project.items():
-        reading.by_project[project] = with_aliases(found)
-    return reading
+                loaded.by_project.setdefault(advisory.project, []).append(advisory)
+    for project, found in loaded.by_project.items():
+        loaded.by_project[project] = with_aliases(found)
+    return loaded

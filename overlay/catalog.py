@@ -1,4 +1,4 @@
-"""Pages and files as a client gets them: each look-up, with its refusal raised as an error."""
+"""Looking up pages and files for a client, with each refusal raised as an error."""
 
 from contextlib import suppress
 
@@ -22,7 +22,7 @@ from wheelgate.upstream.index import NOT_CACHED
 
 
 class Catalog:
-    """The one decision about a project or file, which every route to it goes through."""
+    """The look-up that every route to a project or file goes through, so that all agree."""
 
     def __init__(self, indexes: Indexes, db: Database, counters: Counters) -> None:
         self._indexes = indexes
@@ -34,10 +34,10 @@ class Catalog:
         found = await self._indexes[index].look_up(query)
         if found.blocked:
             raise self._blocked(query.project, found.blocked)
-        is_bare = found.page is None or (
+        is_unavailable = found.page is None or (
             not found.page.files and any(each.rule == NOT_CACHED for each in found.excluded)
         )
-        if is_bare:
+        if is_unavailable:
             await self._refuse_if_offline(found, query.project, "")
         if found.page is None:
             raise NotFound(f"{index} has no project named {query.project}")

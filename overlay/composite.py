@@ -24,6 +24,8 @@ from wheelgate.hosted.index import listing_order
 
 
 class Overlay:
+    """An index that asks its layers in order, and merges only the names in `merge`."""
+
     def __init__(
         self, name: str, layers: Sequence[Index], reserved: NameSet, merge: NameSet
     ) -> None:
@@ -41,7 +43,7 @@ class Overlay:
         for layer in self._layers:
             answers.append(await layer.look_up(query))
             if answers[-1].page and (
-                query.project not in self._merge or _settles(query, answers[-1])
+                query.project not in self._merge or _has_all_files(query, answers[-1])
             ):
                 break
         owners = [answer for answer in answers if answer.page]
@@ -56,7 +58,9 @@ class Overlay:
         pages = [answer.page for answer in owners if answer.page]
         page = pages[0]
         if len(pages) > 1:
-            page, shadowed = await compute(sum(len(p.files) for p in pages), partial(_pool, owners))
+            page, shadowed = await compute(
+                sum(len(p.files) for p in pages), partial(_merge_pages, owners)
+            )
             excluded += shadowed
         page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
         layers = tuple(name for answer in owners for name in answer.layers)
@@ -82,24 +86,30 @@ class Overlay:
         )
 
 
-def _settles(query: Query, answer: Lookup) -> bool:
-    """The earlier layer wins a filename, so an outage further down cannot matter to it."""
+def _has_all_files(query: Query, answer: Lookup) -> bool:
+    """Whether a layer has every file that the query names.
+
+    The earlier layer wins a filename, so an outage further down cannot matter to it.
+    """
     found = chain(answer.page.files if answer.page else (), (each.file for each in answer.excluded))
     return bool(query.filenames) and {file.filename for file in found} >= set(query.filenames)
 
 
-def _pool(owners: list[Lookup]) -> tuple[Page, tuple[Exclusion, ...]]:
-    """On equal filenames the earlier layer wins, even with a file that it leaves out."""
+def _merge_pages(owners: list[Lookup]) -> tuple[Page, tuple[Exclusion, ...]]:
+    """Merge the pages of several layers.
+
+    On equal filenames the earlier layer wins, even with a file that it leaves out.
+    """
     pages = [owner.page for owner in owners if owner.page]
-    holders: dict[str, str] = {}
+    owner_of: dict[str, str] = {}
     files: list[File] = []
     shadowed = []
     for owner, page in zip(owners, pages, strict=True):
         for file in page.files:
-            if file.filename not in holders:
+            if file.filename not in owner_of:
                 files.append(file)
-            elif holders[file.filename] != file.layer:
-                shadowed.append(Exclusion(file, f"shadowed by {holders[file.filename]}"))
+            elif owner_of[file.filename] != file.layer:
+                shadowed.append(Exclusion(file, f"shadowed by {owner_of[file.filename]}"))
         for file in (*page.files, *(each.file for each in owner.excluded)):
-            holders.setdefault(file.filename, file.layer)
+            owner_of.setdefault(file.filename, file.layer)
     return replace(pages[0], files=sorted(files, key=listing_order), versions=None), tuple(shadowed)

@@ -1,4 +1,4 @@
-"""Any index, as seen after its policy and what was hidden or yanked through it."""
+"""The decorator that applies an index's policy, hidden files and yanks."""
 
 import time
 from collections.abc import Callable
@@ -20,12 +20,14 @@ from wheelgate.store.tables.overrides import ByProject, Override
 
 
 class FilteredIndex:
+    """Wraps an index, and filters its pages by policy and by overrides."""
+
     def __init__(
         self,
         inner: Index,
         db: Database,
         overrides: CachedQuery[ByProject],
-        judge: PolicyEvaluator | None,
+        evaluator: PolicyEvaluator | None,
         advisories: Advisories | None,
     ) -> None:
         self.name = inner.name
@@ -33,22 +35,22 @@ class FilteredIndex:
         self._inner = inner
         self._db = db
         self._overrides = overrides
-        self._judge = judge
+        self._evaluator = evaluator
         self._advisories = advisories
 
     async def look_up(self, query: Query) -> Lookup:
         dependency = self._db.watch(LOCAL, query.project)
-        if self._judge and (refusal := self._judge.refusal(query.project)):
+        if self._evaluator and (refusal := self._evaluator.refusal(query.project)):
             rule, reach = refusal
             found = await self._inner.look_up(replace(query, reach=min(query.reach, reach)))
             if found.page:
-                found = _sift(found, found.page, lambda file: Exclusion(file, rule))
+                found = _filter_files(found, found.page, lambda file: Exclusion(file, rule))
             return replace(found, blocked=rule)
         found = await self._inner.look_up(query)
         if dependency not in found.dependencies:
             found = replace(found, dependencies=(*found.dependencies, dependency))
         overrides = (await self._overrides.get()).get((self.name, query.project))
-        if found.page is None or not (overrides or self._judge):
+        if found.page is None or not (overrides or self._evaluator):
             return found
         advisories: list[Advisory] = []
         if self._advisories:
@@ -61,7 +63,7 @@ class FilteredIndex:
     def _apply(
         self, found: Lookup, page: Page, overrides: dict[str, Override], advisories: list[Advisory]
     ) -> Lookup:
-        examine = self._judge and self._judge.examiner(
+        evaluate = self._evaluator and self._evaluator.examiner(
             page.name, page.files, advisories, time.time()
         )
 
@@ -69,17 +71,17 @@ class FilteredIndex:
             override = overrides.get(file.filename)
             if override and override.hidden:
                 return Exclusion(file, f"hidden in {self.name}")
-            excluded = examine(file) if examine else None
+            excluded = evaluate(file) if evaluate else None
             return excluded or (replace(file, yanked=override.yanked or True) if override else file)
 
-        return _sift(found, page, decide)
+        return _filter_files(found, page, decide)
 
     async def projects(self, query: ListQuery) -> ProjectList:
         listed = await self._inner.projects(query)
-        return listed.without(self._judge.refusal) if self._judge else listed
+        return listed.without(self._evaluator.refusal) if self._evaluator else listed
 
 
-def _sift(found: Lookup, page: Page, decide: Callable[[File], File | Exclusion]) -> Lookup:
+def _filter_files(found: Lookup, page: Page, decide: Callable[[File], File | Exclusion]) -> Lookup:
     decided = list(map(decide, yielding(page.files)))
     excluded = [each for each in decided if isinstance(each, Exclusion)]
     files = [each for each in decided if isinstance(each, File)]

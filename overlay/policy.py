@@ -1,4 +1,4 @@
-"""Which of a project's files an index's policy leaves out, and by which rule."""
+"""Policy evaluation: which of a project's files an index leaves out, and by which rule."""
 
 import fnmatch
 import re
@@ -23,7 +23,7 @@ from wheelgate.formats.osv import SEVERITIES, Advisory
 
 
 class Rules:
-    """Finds a name's rules without trying each, as there may be thousands."""
+    """Rules indexed by project name, as there may be thousands."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._exact: dict[str, list[Rule]] = {}
@@ -49,22 +49,24 @@ def _first_match(rules: list[Rule], version: str, if_unreadable: bool) -> Rule |
     return None
 
 
-def _moment(as_of: str) -> float:
+def _cutoff(as_of: str) -> float:
     """A date means the end of that day, in UTC."""
-    moment = datetime.fromisoformat(as_of)
+    cutoff = datetime.fromisoformat(as_of)
     if len(as_of) <= len("2000-01-01"):
-        moment = datetime.combine(moment, time.max)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        cutoff = datetime.combine(cutoff, time.max)
+    return cutoff.replace(tzinfo=cutoff.tzinfo or UTC).timestamp()
 
 
 def blocking(policy: Policy, advisories: list[Advisory]) -> list[Advisory]:
-    """Those that are severe enough, and are not ignored by any of their names."""
+    """The advisories that are severe enough, and are not ignored by any of their names."""
     severities = SEVERITIES[SEVERITIES.index(policy.severity) :]
     ignored = {name.upper() for name in policy.ignore_advisories}
     return [a for a in advisories if a.severity in severities and ignored.isdisjoint(a.names)]
 
 
 class PolicyEvaluator:
+    """Applies one index's policy rules to project names and to files."""
+
     def __init__(self, index: str, policy: Policy, has_own_files: bool) -> None:
         self._index = index
         self._policy = policy
@@ -72,7 +74,7 @@ class PolicyEvaluator:
         self._allow = None if policy.allow is None else Rules(policy.allow)
         self._deny = Rules(policy.deny)
         self._exempt = Rules(policy.min_age_exempt)
-        self._as_of = _moment(policy.as_of) if policy.as_of else None
+        self._as_of = _cutoff(policy.as_of) if policy.as_of else None
         tags = "|".join(fnmatch.translate(tag.lower()) for tag in policy.wheel_tags)
         self._tags = re.compile(tags) if tags else None
 
@@ -92,38 +94,38 @@ class PolicyEvaluator:
     def examiner(
         self, project: NormalizedName, files: list[File], advisories: list[Advisory], now: float
     ) -> Callable[[File], Exclusion | None]:
-        """Rules about versions are worked out once for each version."""
+        """A function that gives a file's exclusion. Version rules run once for each version."""
         denied, exempt = self._deny.of(project), self._exempt.of(project)
         allowed = self._allow.of(project) if self._allow else []
         is_versioned = denied or exempt or advisories or any(rule.versions for rule in allowed)
         versions = {f.filename: version_of(f.filename, project) for f in files if is_versioned}
         distinct = set(versions.values())
-        ruled: dict[str, str] = {}
-        warned: dict[str, str] = {}
+        by_rule: dict[str, str] = {}
+        by_advisory: dict[str, str] = {}
         for version in distinct:
             if rule := _first_match(denied, version, if_unreadable=True):
-                ruled[version] = f'deny "{rule.text}"'
+                by_rule[version] = f'deny "{rule.text}"'
             elif self._allow and not _first_match(allowed, version, if_unreadable=False):
-                ruled[version] = "not in allow"
+                by_rule[version] = "not in allow"
         # The most severe is the one that is cited.
         for advisory in sorted(advisories, key=lambda each: SEVERITIES.index(each.severity)):
             rating = "unrated" if advisory.severity == "any" else advisory.severity
-            warned |= dict.fromkeys(
+            by_advisory |= dict.fromkeys(
                 advisory.affected(distinct), f"advisory {advisory.id}, {rating}"
             )
         exempted = {version for version in distinct if _first_match(exempt, version, False)}
 
-        def examine(file: File) -> Exclusion | None:
+        def evaluate(file: File) -> Exclusion | None:
             version = versions.get(file.filename, "")
             # An advisory is about the public package, often one made to catch a private namesake.
-            warning = warned.get(version) if file.url or self._has_own_files else None
-            if rule := ruled.get(version) or warning or self._by_form(file):
+            warning = by_advisory.get(version) if file.url or self._has_own_files else None
+            if rule := by_rule.get(version) or warning or self._by_file_rules(file):
                 return Exclusion(file, self._cite(rule))
             return self._by_age(file, version in exempted, now)
 
-        return examine
+        return evaluate
 
-    def _by_form(self, file: File) -> str | None:
+    def _by_file_rules(self, file: File) -> str | None:
         policy = self._policy
         if policy.file_types and file_type(file.filename) not in policy.file_types:
             return "not in file_types"
@@ -138,12 +140,12 @@ class PolicyEvaluator:
         min_age = 0 if is_exempt else self._policy.min_age
         if not min_age and self._as_of is None:
             return None
-        born = epoch(file.upload_time) if file.upload_time else file.first_seen
-        if self._as_of is not None and born > self._as_of:
+        published = epoch(file.upload_time) if file.upload_time else file.first_seen
+        if self._as_of is not None and published > self._as_of:
             return Exclusion(file, self._cite(f"as_of {self._policy.as_of}"))
-        if min_age and (of_age := min(born + min_age, 2**37)) > now:
+        if min_age and (allowed_at := min(published + min_age, 2**37)) > now:
             return Exclusion(
-                file, self._cite(f"min_age {min_age}, until {iso(of_age)[:19]}Z"), of_age
+                file, self._cite(f"min_age {min_age}, until {iso(allowed_at)[:19]}Z"), allowed_at
             )
         return None
 

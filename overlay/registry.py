@@ -1,4 +1,4 @@
-"""The indexes that one reading of the settings makes, by name."""
+"""The registry of the indexes that were built from the settings, by name."""
 
 import asyncio
 from dataclasses import dataclass, field

@@ -20,16 +20,11 @@ def own_environment(monkeypatch):
 
 
 @pytest.fixture
-async def new_upstream():
-    started = []
-
+def new_upstream(aiohttp_server):
     async def start(ssl_context=None):
-        started.append(await Upstream().start(ssl_context))
-        return started[-1]
+        return await Upstream(aiohttp_server).start(ssl_context)
 
-    yield start
-    for each in started:
-        await each.stop()
+    return start
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from wheelgate.config.indexes import CachedSettings
-from wheelgate.core.cpu import BYTES_PER_FILE, compute, decode
+from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Offline
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.model import (
@@ -21,35 +21,36 @@ from wheelgate.core.model import (
 )
 from wheelgate.core.names import ROOT, NormalizedName
 from wheelgate.core.times import iso
-from wheelgate.formats.packed_pages import has_files, unpack, unpack_list
+from wheelgate.formats.packed_pages import has_files, unpack_list
 from wheelgate.store.db.changes import files_of, invalidate
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import cached_files, pages
 from wheelgate.store.tables.cached_files import CachedFile, is_cached
 from wheelgate.upstream.pages.cache import DamagedPage, PageCache
 from wheelgate.upstream.pages.client import UpstreamPageClient
-from wheelgate.upstream.pages.stored import StoredPage
 
 NOT_CACHED = "not held here, and the gateway is offline"
 
 
 class CachedIndex:
+    """An index that serves an upstream's projects from the page cache."""
+
     def __init__(
         self,
         name: str,
         settings: CachedSettings,
         offline: bool,
         db: Database,
-        mirrors: UpstreamPageClient,
+        page_client: UpstreamPageClient,
         cache: PageCache,
     ) -> None:
         self.name = name
-        self.source = mirrors.source
-        self.domain: str | None = mirrors.source
-        self.mirrors = mirrors
+        self.source = page_client.source
+        self.domain: str | None = page_client.source
+        self.mirrors = page_client
         self.offline = offline
         self._yanks_removed = settings.on_removal == "yank"
-        self._reach = LayerScope.PRIVATE if mirrors.is_private else LayerScope.PUBLIC
+        self._reach = LayerScope.PRIVATE if page_client.is_private else LayerScope.PUBLIC
         self._db = db
         self._cache = cache
 
@@ -57,7 +58,7 @@ class CachedIndex:
         if query.reach < self._reach:
             return Lookup()
         try:
-            dependencies, version = await self._cache.get(query.project, query.stored_only)
+            dependencies, stored_page = await self._cache.get(query.project, query.stored_only)
         except DamagedPage:
             if not (query.stored_only and query.filenames):
                 raise
@@ -65,54 +66,51 @@ class CachedIndex:
             return Lookup(
                 (CacheDependency(0),), Page(query.project, []), (self.name,), asked=(self.name,)
             )
-        if version is None:
+        if stored_page is None:
             if self.offline and self._reach is LayerScope.PRIVATE and not query.stored_only:
                 raise Offline(f"{self.name} may own {query.project}, but is offline")
             return Lookup(dependencies, asked=(self.name,))
-        page = await self._page(version, query.filenames)
+        page = await stored_page.decode(*query.filenames)
         lacks_file = len(page.files) < len(query.filenames) and not query.stored_only
         if lacks_file and await self._cache.recheck(query.project):
             return await self.look_up(replace(query, stored_only=True))
         # An empty page owns nothing, unless it came in a bundle that left its files out.
-        is_empty = not has_files(version.packed) and page.status != QUARANTINED
-        if is_empty and not (version.head.gone or self.offline):
+        is_empty = not has_files(stored_page.packed) and page.status != QUARANTINED
+        if is_empty and not (stored_page.info.gone or self.offline):
             return Lookup(dependencies, asked=(self.name,))
-        held: dict[str, CachedFile] = {}
+        cached: dict[str, CachedFile] = {}
         if self.offline or any("sha256" not in file.hashes for file in page.files):
             dependencies += (self._db.watch(files_of(self.name), query.project),)
-            held = await self._db.read(
+            cached = await self._db.read(
                 cached_files.of_project, self.name, query.project, *query.filenames
             )
-        offered, excluded = await compute(len(page.files) / 10, partial(self._offer, page, held))
+        offered, excluded = await compute(len(page.files) / 10, partial(self._offer, page, cached))
         # A private index keeps a name that it has lost, so that no public namesake steps in.
-        is_gone = version.head.gone and not self._yanks_removed and self._reach is LayerScope.PUBLIC
+        is_gone = (
+            stored_page.info.gone and not self._yanks_removed and self._reach is LayerScope.PUBLIC
+        )
         if is_gone:
             return Lookup(dependencies, excluded=excluded, asked=(self.name,))
         return Lookup(dependencies, offered, (self.name,), excluded, asked=(self.name,))
 
-    @staticmethod
-    async def _page(version: StoredPage, filenames: tuple[str, ...]) -> Page:
-        size, work = len(version.packed), partial(unpack, version.packed, *filenames)
-        if filenames:
-            return await compute(size / BYTES_PER_FILE * len(filenames) / 100, work)
-        return version.page or await decode(size / 2, work)
-
-    def _offer(self, page: Page, held: dict[str, CachedFile]) -> tuple[Page, tuple[Exclusion, ...]]:
+    def _offer(
+        self, page: Page, cached: dict[str, CachedFile]
+    ) -> tuple[Page, tuple[Exclusion, ...]]:
         if page.status == QUARANTINED:
             rule = f"the upstream of {self.name} has quarantined {page.name}"
             return replace(page, files=[]), tuple(Exclusion(file, rule) for file in page.files)
-        if not held and not self.offline and not any(file.removed_at for file in page.files):
+        if not cached and not self.offline and not any(file.removed_at for file in page.files):
             return page, ()
         files, excluded = [], []
         for file in page.files:
-            file = _with_learned_hash(file, held.get(file.filename))
+            file = _with_learned_hash(file, cached.get(file.filename))
             if self.offline and not file.filename.endswith(".whl"):
                 file = replace(file, metadata=None)  # Only a wheel's can be made from the file.
             reason = file.removed_at and f"removed upstream on {iso(file.removed_at)[:10]}"
             if file.quarantined:
                 rule = f"the upstream of {self.name} quarantined {page.name}, then removed this"
                 excluded.append(Exclusion(file, rule))
-            elif self.offline and not is_cached(file, held.get(file.filename)):
+            elif self.offline and not is_cached(file, cached.get(file.filename)):
                 excluded.append(Exclusion(file, NOT_CACHED))
             elif not reason:
                 files.append(file)
@@ -130,10 +128,10 @@ class CachedIndex:
         return listed
 
     async def _all_projects(self) -> ProjectList:
-        dependencies, version = await self._cache.get(ROOT)
-        if version and not version.head.gone and not self.offline:
+        dependencies, stored_page = await self._cache.get(ROOT)
+        if stored_page and not stored_page.info.gone and not self.offline:
             return ProjectList(
-                partial(unpack_list, version.packed), version.head.serial, dependencies
+                partial(unpack_list, stored_page.packed), stored_page.info.serial, dependencies
             )
         # Some upstreams have no list. This one changes with any page, so it is never reused.
         stored = await self._db.read(pages.names, self.name, self.source)
@@ -149,7 +147,7 @@ class CachedIndex:
         await self._cache.close()
 
 
-def _with_learned_hash(file: File, held: CachedFile | None) -> File:
-    if held is None or "sha256" in file.hashes or held.key != file.key:
+def _with_learned_hash(file: File, cached: CachedFile | None) -> File:
+    if cached is None or "sha256" in file.hashes or cached.key != file.key:
         return file
-    return replace(file, learned_sha256=held.sha256, size=held.size)
+    return replace(file, learned_sha256=cached.sha256, size=cached.size)

@@ -1,4 +1,4 @@
-"""Making one of a follower's projects the same as its origin's."""
+"""Copying one project from a follower's origin."""
 
 import time
 from functools import partial
@@ -27,12 +27,15 @@ REMOVED = 0.0
 """As `missing_since`: the changelog says that the project is gone, so a 404 needs no grace."""
 
 
-def _is_held(row: HostedFile | None, file: File) -> bool:
+def _is_stored(row: HostedFile | None, file: File) -> bool:
     return row is not None and file.sha256 in (None, row.sha256)
 
 
 class Copier:
-    """Compares a whole page with what is held, so doing it twice changes nothing."""
+    """Makes a follower's projects match the origin's.
+
+    Compares a whole page with what is stored, so doing it twice changes nothing.
+    """
 
     def __init__(self, index: str, store: Store, origin: Origin, grace: float) -> None:
         self.added = self.changed = 0
@@ -72,26 +75,26 @@ class Copier:
             return ProjectFailure("the origin's page is stale", wanted.serial)
         page = outcome.value
         offered = [] if page.status == QUARANTINED else page.files
-        held = {row.filename: row for row in rows if not row.purged}
-        lacking = [file for file in offered if not _is_held(held.get(file.filename), file)]
+        stored = {row.filename: row for row in rows if not row.purged}
+        missing = [file for file in offered if not _is_stored(stored.get(file.filename), file)]
         signed = await self._signatures(project)
         problems: list[str] = []
 
         def commit(connection: Connection, fetched: list[Distribution], is_last: bool) -> bool:
             host(connection, self._store.blobs, ACTOR, *fetched)
             etag = None if problems else outcome.validators.etag
-            return not is_last or self._settle(
+            return not is_last or self._apply_states(
                 connection, project, outcome.serial, offered, etag, signed
             )
 
-        rounds = list(batches(lacking, FILES_TOGETHER)) or [[]]
+        rounds = list(batches(missing, FILES_TOGETHER)) or [[]]
         for batch in rounds:
             async with self._fetcher.batch(project, batch, problems) as fetched:
                 is_current = await self._store.db.write(commit, fetched, batch is rounds[-1])
             self.added += len(fetched)
         if not is_current:
             return ProjectFailure("the origin's page is stale", wanted.serial)
-        if replaced := [held[f.filename].sha256 for f in lacking if f.filename in held]:
+        if replaced := [stored[f.filename].sha256 for f in missing if f.filename in stored]:
             await self._store.db.write_nondurable(references.release, self._store.blobs, replaced)
         return ProjectFailure("; ".join(problems[:5]), wanted.serial) if problems else None
 
@@ -138,7 +141,7 @@ class Copier:
             hosted.own(connection, self._index, project, None)
             journal.append(connection, ACTOR, [journal.Entry(self._index, project, None, "create")])
 
-    def _settle(
+    def _apply_states(
         self,
         connection: Connection,
         project: NormalizedName,
@@ -154,7 +157,7 @@ class Copier:
         wanted = []
         for row in hosted.files(connection, self._index, project):
             file = listed.get(row.filename)
-            if file is None or not _is_held(row, file):
+            if file is None or not _is_stored(row, file):
                 wanted.append((row, row._replace(deleted_at=row.deleted_at or time.time())))
             elif not row.purged:
                 wanted.append((row, row._replace(deleted_at=None, yanked=yank_reason(file))))

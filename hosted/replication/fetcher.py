@@ -1,22 +1,21 @@
-"""Bringing a batch of an origin's files into the blob store, ready for their rows."""
+"""Downloading a batch of an origin's files into the blob store, ready for their rows."""
 
 import asyncio
-import io
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from wheelgate.core.errors import DiskFull, Invalid, WheelgateError
 from wheelgate.core.model import File
 from wheelgate.core.names import NormalizedName, printable
 from wheelgate.core.times import iso
-from wheelgate.formats.archives import read_metadata
 from wheelgate.formats.core_metadata import parse_fields, summary_of
 from wheelgate.hosted.distributions import Distribution, describe
 from wheelgate.hosted.replication.origin import Origin
 from wheelgate.store.blobs import eviction
-from wheelgate.store.blobs.temp_files import Digests, TempFile, disk_errors
+from wheelgate.store.blobs.metadata import metadata_of_archive
+from wheelgate.store.blobs.temp_files import Digests, TempFile
 from wheelgate.store.store import Store
 from wheelgate.upstream.files.download import Download
 
@@ -28,7 +27,7 @@ def yank_reason(file: File) -> str | None:
 
 
 @dataclass
-class _Arrival:
+class _Downloaded:
     """A file whose hash has been checked."""
 
     file: File
@@ -38,6 +37,8 @@ class _Arrival:
 
 
 class Fetcher:
+    """Downloads an origin's files in batches, and reads their metadata."""
+
     def __init__(self, index: str, store: Store, origin: Origin) -> None:
         self._index = index
         self._store = store
@@ -50,7 +51,7 @@ class Fetcher:
     ) -> AsyncIterator[list[Distribution]]:
         """Host them inside the block. A file that fails goes in `problems`, and stops no other."""
 
-        async def download(file: File, written: TempFile) -> _Arrival | None:
+        async def download(file: File, written: TempFile) -> _Downloaded | None:
             try:
                 async with self._downloads:
                     return await self._download(file, written)
@@ -63,45 +64,39 @@ class Fetcher:
             size = sum(len(body) for body, _ in small.values())
             if small and not await eviction.make_room(self._store, size):
                 small.clear()
-            arrivals, rest = [], []
+            downloaded, rest = [], []
             for file in files:
                 written = stack.enter_context(self._store.temp_dir.new())
                 if file.filename in small:
                     body, digests = small[file.filename]
-                    arrivals.append(_Arrival(file, written, digests, body))
+                    downloaded.append(_Downloaded(file, written, digests, body))
                 else:
                     rest.append((file, written))
-            arrivals += filter(None, await asyncio.gather(*(download(*each) for each in rest)))
-            yield await asyncio.to_thread(self._keep, project, arrivals) if arrivals else []
+            downloaded += filter(None, await asyncio.gather(*(download(*each) for each in rest)))
+            yield await asyncio.to_thread(self._keep, project, downloaded) if downloaded else []
 
-    async def _download(self, file: File, written: TempFile) -> _Arrival:
+    async def _download(self, file: File, written: TempFile) -> _Downloaded:
         if not await eviction.make_room(self._store, file.size or 0):
             raise DiskFull("the disk is too full")
         download = Download(self._origin.client, file.filename, file.url, file.hashes, file.size)
-        async with aclosing(download.chunks()) as chunks:
-            async for chunk in chunks:
-                await written.write(chunk)
-        return _Arrival(file, written, download.digests)
+        await download.write_to(written)
+        return _Downloaded(file, written, download.digests)
 
-    def _keep(self, project: NormalizedName, arrivals: list[_Arrival]) -> list[Distribution]:
-        described = [self._describe(project, arrival) for arrival in arrivals]
-        for arrival in arrivals:
-            arrival.written.append(arrival.unwritten or b"")
+    def _keep(self, project: NormalizedName, downloaded: list[_Downloaded]) -> list[Distribution]:
+        described = [self._describe(project, item) for item in downloaded]
+        for item in downloaded:
+            item.written.append(item.unwritten or b"")
         self._store.blobs.put({each.row.sha256: each.path for each in described})
         newest = max(described, key=lambda each: each.row.upload_time or "")
         summary = summary_of(parse_fields(newest.metadata or b""))
         return [each._replace(summary=summary) for each in described]
 
-    def _describe(self, project: NormalizedName, arrival: _Arrival) -> Distribution:
-        file, path, body, metadata = arrival.file, arrival.written.path, arrival.unwritten, None
+    def _describe(self, project: NormalizedName, item: _Downloaded) -> Distribution:
+        file, path, body, metadata = item.file, item.written.path, item.unwritten, None
         # A mirror copies what its origin lists, even a file that an upload would be refused for.
-        with (
-            disk_errors(),
-            suppress(Invalid),
-            io.BytesIO(body) if body else path.open("rb") as archive,
-        ):
-            metadata = read_metadata(archive, file.filename)
-        described = describe(path, arrival.digests, self._index, project, file.filename, metadata)
+        with suppress(Invalid):
+            metadata = metadata_of_archive(body or path, file.filename)
+        described = describe(path, item.digests, self._index, project, file.filename, metadata)
         row = described.row._replace(
             upload_time=file.upload_time or iso(time.time()),
             requires_python=file.requires_python and printable(file.requires_python),

@@ -11,7 +11,7 @@ from wheelgate.config.indexes import FollowerSettings
 from wheelgate.core.errors import Invalid, WheelgateError
 from wheelgate.core.names import NormalizedName, normalise
 from wheelgate.core.units import DAY
-from wheelgate.formats.changelog import PAGE_ROWS
+from wheelgate.formats.changelog import PAGE_ROWS, ChangelogPage
 from wheelgate.hosted.replication.copier import REMOVED, Copier
 from wheelgate.hosted.replication.origin import NoChangelog, Origin
 from wheelgate.store.blobs.copying import for_each
@@ -30,6 +30,8 @@ OnProgress = Callable[[int, int], None]
 
 
 class SyncReport(Struct):
+    """What one sync did, and why any project failed."""
+
     projects: int
     files_added: int
     files_changed: int
@@ -37,6 +39,8 @@ class SyncReport(Struct):
 
 
 class Follower:
+    """Syncs one index with its origin, in one process at a time."""
+
     def __init__(self, name: str, settings: FollowerSettings, store: Store, origin: Origin) -> None:
         self._name = name
         self._settings = settings
@@ -57,6 +61,8 @@ class Follower:
 
 
 class _Sync:
+    """One run of a sync."""
+
     def __init__(
         self,
         name: str,
@@ -89,9 +95,9 @@ class _Sync:
             raise
         finally:
             await self._save()
-        for project, setback in progress.setbacks.items():
-            log.warning("%s has set %s aside: %s", self._name, project, setback.reason)
-        reasons = {project: setback.reason for project, setback in progress.setbacks.items()}
+        for project, failure in progress.setbacks.items():
+            log.warning("%s has set %s aside: %s", self._name, project, failure.reason)
+        reasons = {project: failure.reason for project, failure in progress.setbacks.items()}
         return SyncReport(len(self._tried), self._copier.added, self._copier.changed, reasons)
 
     async def _catch_up(self, now: float) -> None:
@@ -121,23 +127,24 @@ class _Sync:
         """
         progress = self._progress
         while progress.cursor is not None:
-            rows = await self._origin.changes_since(progress.cursor)
+            page = await self._origin.changes_since(progress.cursor)
             state = self._origin.state
             if self._origin.has_cached_layer:
                 return False
             if progress.origin != self._scope() or (state and state.head < progress.cursor):
                 return False
             wanted = {
-                row.name: ProjectFailure(
+                NormalizedName(row.name): ProjectFailure(
                     "", row.serial, REMOVED if row.action == "remove project" else None
                 )
-                for row in rows
+                for row in page.rows
                 if row.name in self._chosen or (row.name and not self._chosen)
             }
             await self._copy(wanted, conditional=False)
-            progress.cursor = max((row.serial for row in rows), default=progress.cursor)
-            if len(rows) < PAGE_ROWS:
-                progress.cursor = max(progress.cursor, state.head if state else 0)
+            progress.cursor = page.next_cursor
+            if len(page.rows) < PAGE_ROWS:
+                # The next page would be empty, so it need not be asked for.
+                progress.cursor = ChangelogPage(page.next_cursor, page.head, ()).next_cursor
                 break
             await self._save()
         return True
@@ -178,20 +185,20 @@ class _Sync:
         await self._copy(again, conditional=False)
 
     async def _copy(self, wanted: dict[NormalizedName, ProjectFailure], conditional: bool) -> None:
-        setbacks = self._progress.setbacks
+        failures = self._progress.setbacks
         self._total += len(wanted)
 
         async def copy(project: NormalizedName) -> None:
             goal = wanted[project]
-            if (earlier := setbacks.get(project)) and goal.serial is None:
+            if (earlier := failures.get(project)) and goal.serial is None:
                 goal = earlier
             try:
-                setback = await self._copier.copy(project, goal, conditional and not earlier)
+                failure = await self._copier.copy(project, goal, conditional and not earlier)
             except WheelgateError as error:
-                setback = ProjectFailure(str(error), goal.serial, goal.missing_since)
-            setbacks.pop(project, None)
-            if setback:
-                setbacks[project] = setback
+                failure = ProjectFailure(str(error), goal.serial, goal.missing_since)
+            failures.pop(project, None)
+            if failure:
+                failures[project] = failure
             self._tried.add(project)
             self._done += 1
             self._on_progress(self._done, self._total)

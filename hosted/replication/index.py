@@ -13,7 +13,9 @@ from wheelgate.store.tables import followed
 
 
 class FollowedIndex(HostedIndex):
-    """It says "not found" only of what it has had the chance to copy.
+    """The index that serves a follower's copy.
+
+    It says "not found" only of what it has had the chance to copy.
 
     Otherwise an overlay would go on to a public namesake while the first sync is under way.
     """
@@ -27,7 +29,7 @@ class FollowedIndex(HostedIndex):
         is_wanted = not self._projects or query.project in self._projects
         if page is None and is_wanted and not query.stored_only:
             progress = followed.progress(connection, self.name)
-            setback = progress.setbacks.get(query.project)
-            if not progress.crawled_at or (setback and setback.missing_since is None):
+            failure = progress.setbacks.get(query.project)
+            if not progress.crawled_at or (failure and failure.missing_since is None):
                 raise Unavailable(f"{self.name} has not yet learned whether it has {query.project}")
         return page

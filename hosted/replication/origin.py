@@ -4,7 +4,7 @@ import asyncio
 import xmlrpc.client
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from urllib.parse import urlencode
 from xml.parsers.expat import ExpatError
 
@@ -19,7 +19,10 @@ from wheelgate.formats.changelog import (
     BLOCKED_HEADER,
     CACHED_HEADER,
     ORIGIN_HEADER,
+    PAGE_ROWS,
+    ChangelogPage,
     OriginState,
+    Row,
     call_xml,
     has_dtd,
 )
@@ -39,13 +42,9 @@ class NoChangelog(UpstreamError):
     """The origin has no XML-RPC at all, as opposed to failing."""
 
 
-class Changed(NamedTuple):
-    name: NormalizedName
-    serial: int
-    action: str
-
-
 class Origin:
+    """The client for the index that a follower copies."""
+
     def __init__(self, client: Client, pages: UpstreamPageClient) -> None:
         self.client = client
         self.pages = pages
@@ -60,13 +59,19 @@ class Origin:
         serial: int | None = await self._call(int | None, "changelog_last_serial")  # type: ignore[arg-type]
         return serial or 0
 
-    async def changes_since(self, serial: int) -> list[Changed]:
-        rows = await self._call(
+    async def changes_since(self, serial: int) -> ChangelogPage:
+        """Names are normalized, and an invalid one is empty."""
+        answer = await self._call(
             list[tuple[str, str | None, int, str, int]], "changelog_since_serial", serial
         )
-        if any(row[4] <= serial for row in rows):
-            raise UpstreamError("The origin's changelog went backwards")
-        return [Changed(_name(row[0]), row[4], row[3]) for row in rows]
+        rows = [Row(_name(row[0]), *row[1:]) for row in answer]
+        # Only a wheelgate sends its head, and not from the same snapshot as the rows.
+        head = max(self.state.head if self.state else 0, rows[-1].serial if rows else 0)
+        try:
+            return ChangelogPage(serial, head, rows)
+        except ValueError as error:
+            problem = "went backwards" if len(rows) <= PAGE_ROWS else "has too long a page"
+            raise UpstreamError(f"The origin's changelog {problem}: {error}") from error
 
     async def serials(self) -> dict[NormalizedName, int]:
         listed = await self._call(dict[str, int], "list_packages_with_serial")
@@ -96,7 +101,7 @@ class Origin:
         folder = small[0][0].url.rsplit("/", 2)[0]
         url = f"{folder}/?{urlencode([('file', file.filename) for file, _ in small])}"
         bodies = {}
-        # Whatever goes wrong, asking for each file alone will mend it or name its cause.
+        # Whatever goes wrong, asking for each file alone will fix it or name its cause.
         with suppress(UpstreamError, asyncio.IncompleteReadError):
             async with self.client.request(url, {"Accept-Encoding": "identity"}) as response:
                 if response.status != 200:

@@ -22,6 +22,8 @@ PROJECTS_AT_ONCE = 8
 
 
 class MirrorReport(Struct):
+    """How much of a mirror was verified, and what was wrong."""
+
     pages: int = 0
     files: int = 0
     problems: list[str] = field(default_factory=list)

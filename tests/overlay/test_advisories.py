@@ -72,7 +72,7 @@ def test_a_vulnerability_with_no_fix_covers_later_releases(tmp_path):
     assert blocked(saved(tmp_path, record("P")), severity="any") == VERSIONS[1:]
 
 
-def test_a_record_is_judged_with_its_aliases(tmp_path):
+def test_a_record_is_evaluated_with_its_aliases(tmp_path):
     unrated = record("P", "1.9", ["1.9"], [{"fixed": "1.10"}], aliases=["cve-1"])
     rated = record("G", end=[{"fixed": "0.1.7"}], aliases=["CVE-1"], **cwe(79))
     assert blocked(saved(tmp_path, unrated, rated), severity="high") == ["0.1.6", "1.9"]

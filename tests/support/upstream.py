@@ -8,8 +8,16 @@ from html import escape
 from urllib.parse import quote
 
 from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 JSON = "application/vnd.pypi.simple.v1+json"
+
+
+async def _start_server(app, *, port, **options):
+    """What the `aiohttp_server` fixture does, for use outside pytest."""
+    server = TestServer(app, port=port)
+    await server.start_server(**options)
+    return server
 
 
 class Upstream:
@@ -19,7 +27,7 @@ class Upstream:
     is a status, a function of the request, or None for the usual answer.
     """
 
-    def __init__(self):
+    def __init__(self, start_server=_start_server):
         self.projects = defaultdict(dict)
         self.serials = {}
         self.extra = {}
@@ -30,22 +38,27 @@ class Upstream:
         self.delay = 0
         self.port = 0
         self._scripts = defaultdict(list)
-        self._runner = None
+        self._start_server = start_server
+        self._server = None
         self._scheme = "http"
 
     async def start(self, ssl_context=None):
-        server = web.Server(self._handle, handler_cancellation=True)
-        self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=ssl_context).start()
-        self.port = self._runner.addresses[0][1]
-        self._scheme = "https" if ssl_context else "http"
+        """After `stop`, it starts again on the same port."""
+
+        @web.middleware
+        async def answer(request, handler):  # No route would match a proxy's CONNECT.
+            return await self._handle(request)
+
+        app = web.Application(middlewares=[answer])
+        self._server = await self._start_server(
+            app, port=self.port, ssl=ssl_context, shutdown_timeout=0.01
+        )
+        self.port, self._scheme = self._server.port, self._server.scheme
         return self
 
     async def stop(self):
-        if self._runner:
-            await self._runner.cleanup()
-            self._runner = None
+        if self._server:
+            await self._server.close()
 
     @property
     def base(self):

@@ -87,7 +87,7 @@ async def test_a_broken_transfer_resumes(gate, upstream, takes_ranges):
 
 
 @pytest.mark.field_case(8)
-async def test_the_fill_outlives_its_client(gate, upstream):
+async def test_the_download_outlives_its_client(gate, upstream):
     upstream.add(BIG)
     rest = asyncio.Event()
     upstream.script(upstream.path(BIG), sending(BIG.data, upto=len(BIG.data) - 100, gate=rest))
@@ -112,7 +112,7 @@ async def test_a_lost_blob_is_a_miss(gate, upstream):
 
 
 @pytest.mark.field_case(11)
-async def test_a_kill_in_mid_fill_leaves_nothing_behind(serve, upstream):
+async def test_a_kill_in_mid_download_leaves_nothing_behind(serve, upstream):
     gate = await serve(process=True)
     upstream.add(BIG)
     upstream.script(upstream.path(BIG), sending(BIG.data, upto=HALF, gate=asyncio.Event()))
@@ -125,12 +125,12 @@ async def test_a_kill_in_mid_fill_leaves_nothing_behind(serve, upstream):
 
 
 @pytest.mark.field_case(28)
-@pytest.mark.parametrize("state", ["cold", "filling", "warm"])
+@pytest.mark.parametrize("state", ["cold", "downloading", "warm"])
 @pytest.mark.parametrize("dist", [BIG, wheel("lib", size=2000)], ids=["large", "small"])
 async def test_head_and_ranges_agree_with_get(gate, upstream, state, dist):
     upstream.add(dist)
     path, size, rest = dist.path("main"), len(dist.data), asyncio.Event()
-    if state == "filling":
+    if state == "downloading":
         upstream.script(upstream.path(dist), sending(dist.data, upto=size // 2, gate=rest))
         (await gate.open("GET", path)).close()
     elif state == "warm":
@@ -240,7 +240,7 @@ async def test_an_upstream_cannot_name_a_private_blob_by_its_hash(gate, upstream
     assert await delivers(gate, bait.path("pypi", "-"), token=None) is None
 
 
-async def test_a_held_wheel_gives_its_metadata_through_an_outage(gate, upstream):
+async def test_a_cached_wheel_gives_its_metadata_through_an_outage(gate, upstream):
     upstream.add(BIG)
     await gate.get(BIG.path("main"))
     await kept(gate)

@@ -125,10 +125,10 @@ async def test_a_slow_refresh_goes_on_behind_the_stale_page(serve, upstream):
     only(upstream, "2.0", 2)
     release = asyncio.Event()
 
-    async def held(request):
+    async def delayed(request):
         await release.wait()
 
-    upstream.script(PAGE, held)
+    upstream.script(PAGE, delayed)
     await asyncio.sleep(0.2)
     assert await served(gate) == (["1.0"], "1")
     release.set()

@@ -121,7 +121,7 @@ async def test_a_file_with_no_hash_is_revalidated_with_its_page(serve, upstream,
     await gate.get(path)
     await kept(gate)
     assert await delivers(gate, path + ".metadata") == LIB.metadata
-    await eventually(lambda: not gate.running.app.indexes.cached_files["pypi"]._unsaved)
+    await eventually(lambda: not gate.running.app.indexes.cached_files["pypi"]._metadata._unsaved)
     assert await listed() == {"sha256": LIB.sha256}
     assert sent == [LIB] or not has_etag
     current = wheel("lib", requires=["other"])

@@ -120,7 +120,7 @@ async def test_a_mirror_with_no_serials_adds_but_undoes_nothing(serve, upstream,
 
 
 async def test_a_slow_first_byte_is_waited_for_and_asked_for_twice(serve, upstream, monkeypatch):
-    monkeypatch.setattr("wheelgate.upstream.http.retries.PATIENCE", 0.08)
+    monkeypatch.setattr("wheelgate.upstream.http.retries.RETRY_DEADLINE", 0.08)
     gate = await serve(pypi='timeout = "0.2s"')
     upstream.add(OLD)
 

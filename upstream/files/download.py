@@ -1,4 +1,4 @@
-"""One file from an upstream: resumed when it breaks, and checked against its page."""
+"""Downloading one file from an upstream, with resumption and a hash check."""
 
 import asyncio
 import re
@@ -9,12 +9,12 @@ from aiohttp import ClientResponse
 
 from wheelgate.core.errors import UpstreamError
 from wheelgate.core.model import best_hash
-from wheelgate.store.blobs.temp_files import INLINE_BYTES, Digests
+from wheelgate.store.blobs.temp_files import INLINE_BYTES, Digests, TempFile
 from wheelgate.upstream.http.bodies import Inflater, codings
 from wheelgate.upstream.http.client import WHOLE, Client, network_errors
 from wheelgate.upstream.http.retries import Transient, retry, status_error
 
-FRUITLESS_BREAKS = 3
+MAX_BREAKS_WITHOUT_PROGRESS = 3
 """How often a transfer may break with no new byte."""
 MAX_BREAKS = 50
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-\d+/(\d{1,19}|\*)", re.IGNORECASE)
@@ -39,7 +39,10 @@ def _link(url: str) -> str:
 
 
 class Download:
-    """Where there is a hash, it decides: `size` gives way to the length of the right bytes."""
+    """One file's download, resumed when it breaks and checked against its page.
+
+    Where there is a hash, it decides: `size` gives way to the length of the right bytes.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class Download:
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         """The bytes after those that `digests` has seen. Raises at the end if any were wrong."""
-        breaks = fruitless = 0
+        breaks = without_progress = 0
         while not (self.digests.size and self.digests.size == self.size):
             start = self.digests.size
             try:
@@ -97,10 +100,15 @@ class Download:
                 break
             except _Broken:
                 breaks += 1
-                fruitless = 0 if self.digests.size > start else fruitless + 1
-                if breaks >= MAX_BREAKS or fruitless >= FRUITLESS_BREAKS:
+                without_progress = 0 if self.digests.size > start else without_progress + 1
+                if breaks >= MAX_BREAKS or without_progress >= MAX_BREAKS_WITHOUT_PROGRESS:
                     raise
         self._verify()
+
+    async def write_to(self, file: TempFile) -> None:
+        async with aclosing(self.chunks()) as chunks:
+            async for chunk in chunks:
+                await file.write(chunk)
 
     async def read_range(self, start: int, stop: int) -> bytes | None:
         """A part, unchecked, or None if the upstream does not serve parts."""
@@ -131,7 +139,7 @@ class Download:
         if start and not self._checked and validator != self.validator:
             raise UpstreamError(f"{self.filename} changed while it was being fetched")
         opening = b"" if first else await self._inspect(response)
-        self._settle_size(None if self._is_encoded else size)
+        self._accept_size(None if self._is_encoded else size)
         self.validator = validator
         return response, opening, start - first
 
@@ -175,7 +183,7 @@ class Download:
             raise Transient(f"{response.url.raw_host} sent a web page for {self.filename}")
         return opening
 
-    def _settle_size(self, size: int | None) -> None:
+    def _accept_size(self, size: int | None) -> None:
         if size is None:
             return
         # Another length is believed the second time, as the first may be an error page's.

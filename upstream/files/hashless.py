@@ -1,9 +1,8 @@
-"""Noticing that an upstream has replaced a held file for which its page gives no hash."""
+"""Revalidating cached files for which the upstream's page gives no hash."""
 
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -24,6 +23,8 @@ Keep = Callable[[NormalizedName, File, TempFile, Download], Awaitable[None]]
 
 
 class HashlessFiles:
+    """Detects that the upstream has replaced a cached file with no hash, and fetches it again."""
+
     def __init__(
         self, index: str, store: Store, client: Client, pages: PageCache, keep: Keep
     ) -> None:
@@ -35,14 +36,14 @@ class HashlessFiles:
 
     async def revalidate(self, project: NormalizedName) -> None:
         """Called when the project's page has been checked."""
-        held = await self._store.db.read(cached_files.of_project, self._index, project)
-        names = {name.removesuffix(METADATA) for name, row in held.items() if row.key == ANY_KEY}
+        cached = await self._store.db.read(cached_files.of_project, self._index, project)
+        names = {name.removesuffix(METADATA) for name, row in cached.items() if row.key == ANY_KEY}
         for file in await self._pages.listed(project, *names) if names else ():
             if file.key != ANY_KEY:
                 continue
-            if row := held.get(file.filename):
+            if row := cached.get(file.filename):
                 await self._check(file, row)
-            elif not file.metadata and not held[file.filename + METADATA].pinned:
+            elif not file.metadata and not cached[file.filename + METADATA].pinned:
                 await self._store.db.write_nondurable(self._forget_metadata, project, file)
 
     async def _check(self, file: File, row: CachedFile) -> None:
@@ -50,9 +51,7 @@ class HashlessFiles:
         download = Download(self._client, file.filename, file.url, {}, None, unless=known)
         with self._store.temp_dir.new() as written:
             try:
-                async with aclosing(download.chunks()) as chunks:
-                    async for chunk in chunks:
-                        await written.write(chunk)
+                await download.write_to(written)
             except (Unchanged, Missing):  # It is for the page to say that a file has gone.
                 return
             if download.digests["sha256"] != row.sha256:
@@ -64,6 +63,6 @@ class HashlessFiles:
             await self._keep(row.project, file, written, download)
 
     def _forget_metadata(self, connection: Connection, project: NormalizedName, file: File) -> None:
-        held = cached_files.of_project(connection, self._index, project, file.filename + METADATA)
-        cached_files.forget(connection, list(held.values()))
-        references.release(connection, self._store.blobs, [row.sha256 for row in held.values()])
+        cached = cached_files.of_project(connection, self._index, project, file.filename + METADATA)
+        cached_files.forget(connection, list(cached.values()))
+        references.release(connection, self._store.blobs, [row.sha256 for row in cached.values()])

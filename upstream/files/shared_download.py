@@ -16,22 +16,25 @@ LONG_WAIT = 16 * MIB
 
 
 class SharedDownload:
-    """Only one process writes the partial file. Others read it as it grows, and can take over."""
+    """A download into a temporary file, which clients read as it grows.
 
-    def __init__(self, download: Download, partial: TempFile | None) -> None:
+    Only one process writes the file. Others read it too, and can take over.
+    """
+
+    def __init__(self, download: Download, temp_file: TempFile | None) -> None:
         self.download = download
-        self._partial = partial
+        self._temp_file = temp_file
         self._available = 0
-        self._has_begun = False
+        self._has_started = False
         self._is_verified = False
-        self._has_no_room = partial is None
+        self._has_no_room = temp_file is None
         self._error: WheelgateError | None = None
         self._progress = asyncio.Event()
 
     def __del__(self) -> None:
         # Readers outlive the writer, and the last of them is known only to the collector.
-        if self._partial:
-            self._partial.file.close()
+        if self._temp_file:
+            self._temp_file.file.close()
 
     @property
     def size(self) -> int | None:
@@ -43,21 +46,21 @@ class SharedDownload:
         keep: Callable[[TempFile, Download], Awaitable[None]],
     ) -> None:
         """`is_stored` says whether another process has kept this file, of so many bytes."""
-        partial = self._partial
-        assert partial is not None
-        await self._watch(partial)
+        temp_file = self._temp_file
+        assert temp_file is not None
+        await self._watch(temp_file)
         try:
-            if partial.size and partial.is_discarded and await is_stored(partial.size):
-                self.download.size = partial.size
-                self._finish(partial)
+            if temp_file.size and temp_file.is_discarded and await is_stored(temp_file.size):
+                self.download.size = temp_file.size
+                self._finish(temp_file)
                 return
-            if partial.is_discarded:
+            if temp_file.is_discarded:
                 # Its writer gave up, so each reader here fetches the rest for itself.
-                self._available, self._has_no_room = partial.size, True
+                self._available, self._has_no_room = temp_file.size, True
                 return
-            await self._write(partial)
-            self._finish(partial)
-            await keep(partial, self.download)
+            await self._write(temp_file)
+            self._finish(temp_file)
+            await keep(temp_file, self.download)
         except DiskFull:
             self._has_no_room = True
         except WheelgateError as error:
@@ -66,49 +69,49 @@ class SharedDownload:
         finally:
             if not (self._is_verified or self._has_no_room or self._error):
                 self._error = Unavailable(f"The fetch of {self.download.filename} was stopped")
-            partial.discard()
-            partial.unlock()
+            temp_file.discard()
+            temp_file.unlock()
             self._advance(self._available)
 
-    async def _watch(self, partial: TempFile) -> None:
+    async def _watch(self, temp_file: TempFile) -> None:
         try:
-            while not partial.try_lock():
-                self._has_begun = partial.size > 0
-                self._advance(partial.size)
+            while not temp_file.try_lock():
+                self._has_started = temp_file.size > 0
+                self._advance(temp_file.size)
                 await asyncio.sleep(WATCH_INTERVAL)
         except asyncio.CancelledError:
             self._error = Unavailable("The gateway is stopping")
             self._advance(self._available)
             raise
 
-    async def _write(self, partial: TempFile) -> None:
-        if partial.size:
-            await asyncio.to_thread(partial.digest_into, self.download.digests, partial.size)
+    async def _write(self, temp_file: TempFile) -> None:
+        if temp_file.size:
+            await asyncio.to_thread(temp_file.digest_into, self.download.digests, temp_file.size)
         async with aclosing(self.download.chunks()) as chunks:
             async for chunk in chunks:
-                await partial.write(chunk)
-                self._has_begun = True
+                await temp_file.write(chunk)
+                self._has_started = True
                 self._advance(self.download.digests.size)
 
-    def _finish(self, partial: TempFile) -> None:
+    def _finish(self, temp_file: TempFile) -> None:
         self._is_verified = True
-        self._advance(partial.size)
+        self._advance(temp_file.size)
 
     def _advance(self, available: int) -> None:
         self._available = available
         self._progress.set()
         self._progress = asyncio.Event()
 
-    async def begun(self) -> None:
+    async def wait_for_start(self) -> None:
         """Wait until the upstream has answered, so that a refusal can still be reported."""
-        while not (self._has_begun or self._is_verified or self._has_no_room):
+        while not (self._has_started or self._is_verified or self._has_no_room):
             if self._error:
                 raise self._error
             await self._progress.wait()
 
     async def read(self, start: int, stop: int | None) -> AsyncGenerator[bytes, None]:
         """The last byte is held back until the whole file is verified."""
-        if part := await self._shortcut(start, stop):
+        if part := await self._read_range_directly(start, stop):
             yield part
             return
         position = start
@@ -117,8 +120,8 @@ class SharedDownload:
             ready -= not self._is_verified
             if self._error and not self._is_verified:
                 raise self._error
-            if position < ready and self._partial:
-                chunk = self._partial.read(position, min(CHUNK, ready - position))
+            if position < ready and self._temp_file:
+                chunk = self._temp_file.read(position, min(CHUNK, ready - position))
                 position += len(chunk)
                 yield chunk
             elif self._is_verified:
@@ -131,7 +134,7 @@ class SharedDownload:
             else:
                 await self._progress.wait()
 
-    async def _shortcut(self, start: int, stop: int | None) -> bytes | None:
+    async def _read_range_directly(self, start: int, stop: int | None) -> bytes | None:
         """uv and Poetry read a wheel's last bytes first, and would time out on a large one."""
         if self.size is None or stop is None or stop - start > SHORT_RANGE:
             return None
@@ -143,10 +146,10 @@ class SharedDownload:
     async def _pass_through(self, position: int, stop: int | None) -> AsyncGenerator[bytes, None]:
         """With no room on disk, this reader carries on alone from what was written."""
         download, last = self.download.again(), b""
-        if self._partial and self._available:
-            await asyncio.to_thread(self._partial.digest_into, download.digests, self._available)
+        if self._temp_file and self._available:
+            await asyncio.to_thread(self._temp_file.digest_into, download.digests, self._available)
             if position < min(self._available, stop or self._available):
-                last = self._partial.read(position, 1)
+                last = self._temp_file.read(position, 1)
         async with aclosing(download.chunks()) as chunks:
             async for chunk in chunks:
                 offset = download.digests.size - len(chunk)

@@ -1,4 +1,4 @@
-"""Keeping a public upstream from sending us into the network that we run in."""
+"""The SSRF guard: a public upstream may not send us to a private address."""
 
 import ipaddress
 import socket
@@ -11,7 +11,7 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class Refused(UpstreamError):
-    """Trying again cannot help."""
+    """A request that was refused for a reason that a retry cannot change."""
 
 
 def is_public(address: str) -> bool:
@@ -49,7 +49,10 @@ async def addresses_of(resolver: AbstractResolver, host: str) -> list[str]:
 
 
 class PublicResolver(AbstractResolver):
-    """Checks the very addresses that will be connected to, so a name cannot change in between."""
+    """A DNS resolver that refuses private addresses.
+
+    Checks the very addresses that will be connected to, so a name cannot change in between.
+    """
 
     def __init__(self, resolver: AbstractResolver) -> None:
         self._resolver = resolver

@@ -23,7 +23,7 @@ def codings(response: ClientResponse) -> list[str]:
 
 
 class Inflater:
-    """Undoes one content coding, in pieces of bounded size."""
+    """A streaming decompressor for one content coding, which yields pieces of bounded size."""
 
     def __init__(self, coding: str, host: str | None) -> None:
         self._coding = coding

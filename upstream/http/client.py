@@ -1,4 +1,4 @@
-"""Every outbound call: credentials, proxies, trust, redirects and the address guard."""
+"""The outbound HTTP client: credentials, proxies, TLS, redirects and the address guard."""
 
 import ssl
 import string
@@ -28,7 +28,7 @@ from wheelgate.upstream.http.address_guard import (
 from wheelgate.upstream.http.bodies import read_body
 from wheelgate.upstream.http.credentials import Credentials, basic_from, origin, origins_of
 from wheelgate.upstream.http.proxies import Proxies
-from wheelgate.upstream.http.retries import Silent, Transient, retry, status_error
+from wheelgate.upstream.http.retries import FirstByteTimeout, Transient, retry, status_error
 
 MAX_REDIRECTS = 10
 WHOLE = (200, 203)
@@ -57,7 +57,10 @@ def public_form(url: str) -> str:
 
 @contextmanager
 def network_errors(host: str | None) -> Iterator[None]:
-    """Name the cause and the host, never the URL, whose query may be a signature."""
+    """Turn network exceptions into upstream errors.
+
+    Name the cause and the host, never the URL, whose query may be a signature.
+    """
     try:
         yield
     except aiohttp.ClientConnectorCertificateError as error:
@@ -80,7 +83,7 @@ def network_errors(host: str | None) -> Iterator[None]:
 
 
 class Client:
-    """Calls on behalf of one index."""
+    """The HTTP client of one index."""
 
     def __init__(
         self,
@@ -114,11 +117,11 @@ class Client:
         *,
         data: bytes | None = None,
         follow: Callable[[URL], bool] = lambda _: True,
-        patient: bool = True,
+        is_last_resort: bool = True,
     ) -> AsyncIterator[ClientResponse]:
         """GET, or POST `data`. A redirect that `follow` declines is itself the answer.
 
-        A caller with somewhere else to ask is not `patient` with a slow first byte.
+        A slow first byte gets extra time only if `is_last_resort`: there is nowhere else to ask.
         """
         if self.offline:
             raise Refused("the gateway is offline")
@@ -126,7 +129,7 @@ class Client:
             target = exact_url(url)
         for _ in range(MAX_REDIRECTS + 1):
             with network_errors(target.raw_host):
-                async with await self._send(target, headers, data, patient) as response:
+                async with await self._send(target, headers, data, is_last_resort) as response:
                     location = response.status in _REDIRECTS and response.headers.get("Location")
                     if not location or not follow(target := target.join(exact_url(location))):
                         yield response
@@ -145,7 +148,7 @@ class Client:
         return await retry(once)
 
     async def _send(
-        self, url: URL, headers: Mapping[str, str], data: bytes | None, patient: bool
+        self, url: URL, headers: Mapping[str, str], data: bytes | None, is_last_resort: bool
     ) -> ClientResponse:
         if url.scheme not in ("http", "https") or not url.raw_host:
             raise Refused("the upstream pointed at a URL that is not http or https")
@@ -167,7 +170,7 @@ class Client:
             require_public(url.raw_host, await addresses_of(self._resolver, url.raw_host))
         secure = url.scheme == "https" or (proxy and proxy.scheme == "https")
         timeout = self._settings.timeout
-        first_byte = timeout * (FIRST_BYTE_TIMEOUTS if patient else 1)
+        first_byte = timeout * (FIRST_BYTE_TIMEOUTS if is_last_resort else 1)
         try:
             response = await self._session(guarded and not proxy).request(
                 "GET" if data is None else "POST",
@@ -181,7 +184,7 @@ class Client:
                 timeout=aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=first_byte),
             )
         except aiohttp.SocketTimeoutError as error:
-            raise Silent(f"{url.raw_host} did not answer in time") from error
+            raise FirstByteTimeout(f"{url.raw_host} did not answer in time") from error
         if response.connection and response.connection.protocol:
             response.connection.protocol.read_timeout = timeout
         return response

@@ -8,6 +8,8 @@ from yarl import URL
 
 
 class Proxies:
+    """The forward proxies and `no_proxy` exemptions that the environment sets."""
+
     def __init__(self) -> None:
         self._by_scheme = urllib.request.getproxies_environment()
         self._names: list[str] = []

@@ -1,4 +1,4 @@
-"""Which failures are tried again, and how soon."""
+"""Retrying upstream requests: which failures are retried, and how soon."""
 
 import random
 import time
@@ -18,16 +18,16 @@ from wheelgate.formats.changelog import BLOCKED_HEADER
 
 T = TypeVar("T")
 ATTEMPTS = 3
-PATIENCE = 8.0
+RETRY_DEADLINE = 8.0
 """No attempt starts later than this, except after silence: pip gives up on us after 15 seconds."""
 MAX_RETRY_AFTER = 300.0
 
 
 class Transient(UpstreamError):
-    """Worth another try."""
+    """An upstream failure that is worth a retry."""
 
 
-class Silent(Transient):
+class FirstByteTimeout(Transient):
     """No first byte came. A proxy that is itself fetching may have the answer by the next try."""
 
 
@@ -74,9 +74,9 @@ async def retry(call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS) -> T
     def must_stop(state: RetryCallState) -> bool:
         if state.attempt_number >= attempts:
             return True
-        if state.outcome and isinstance(state.outcome.exception(), Silent):
+        if state.outcome and isinstance(state.outcome.exception(), FirstByteTimeout):
             return state.attempt_number > 1
-        return time.monotonic() + state.upcoming_sleep >= started + PATIENCE
+        return time.monotonic() + state.upcoming_sleep >= started + RETRY_DEADLINE
 
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(Transient),

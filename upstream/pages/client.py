@@ -1,4 +1,4 @@
-"""Asking an upstream for a page: retries, failover, and refusing stale copies."""
+"""Fetching a page from an upstream: retries, failover, and refusing stale copies."""
 
 import logging
 import time
@@ -11,6 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 from yarl import URL
 
 from wheelgate.config.indexes import CachedSettings, RemoteSettings
+from wheelgate.config.loading import pypi_url
 from wheelgate.core.counters import Counters, count_latency
 from wheelgate.core.cpu import decode
 from wheelgate.core.errors import UpstreamError
@@ -46,6 +47,8 @@ async def read_page(
 
 
 class Validators(NamedTuple):
+    """A page's ETag and Last-Modified, and the mirror that sent them."""
+
     mirror: str | None = None
     etag: str | None = None
     last_modified: str | None = None
@@ -67,19 +70,23 @@ class _Body(NamedTuple):
 
 @dataclass(frozen=True)
 class Fetched(Generic[T]):
+    """A page that was fetched and parsed."""
+
     value: T
     serial: int | None
     validators: Validators
 
 
 class FetchOutcome(Enum):
+    """Why a fetch gave no page."""
+
     UNCHANGED = auto()
     MISSING = auto()
     STALE = auto()
 
 
 class UpstreamPageClient:
-    """The addresses of one index, in the order that they are tried."""
+    """Fetches one index's pages, trying each of its URLs (its mirrors) in order."""
 
     def __init__(
         self,
@@ -93,7 +100,7 @@ class UpstreamPageClient:
         self.source = self.urls[0]
         cached = settings if isinstance(settings, CachedSettings) else None
         public = cached and cached.public
-        self.is_private = self._is_keyed(client) if public is None else not public
+        self.is_private = self._has_private_credentials(client) if public is None else not public
         self._name = name
         self._missing = (404, 410, 403) if settings.forbidden_means_missing else (404, 410)
         self._flat_urls = (
@@ -104,10 +111,8 @@ class UpstreamPageClient:
         self._negative_cache = negative_cache
         self._counters = counters
 
-    def _is_keyed(self, client: Client) -> bool:
+    def _has_private_credentials(self, client: Client) -> bool:
         """Credentials mark a private index, except that PyPI is public whoever asks."""
-        from wheelgate.config.loading import pypi_url
-
         return client.credentials.exist and URL(self.source).host != URL(pypi_url()).host
 
     async def are_down(self) -> bool:
@@ -127,36 +132,36 @@ class UpstreamPageClient:
         without_serials: Container[str] = (),
         past_caches: bool = False,
     ) -> Fetched[T] | FetchOutcome:
-        """`known` describes the page that we hold, if any. Raises when no mirror could be asked.
+        """`known` describes the cached page, if any. Raises when no mirror could be asked.
 
         A page with no serial is stale below a floor, unless its mirror is in `without_serials`.
         """
         down = {url: bool(await self._negative_cache.until(f"down {url}")) for url in self.urls}
         order = sorted(self.urls, key=down.__getitem__)
-        setbacks: list[FetchOutcome | UpstreamError] = []
+        failures: list[FetchOutcome | UpstreamError] = []
         for url in order:
             attempts = ATTEMPTS if url == order[-1] else 1
             first = _NO_CACHE if past_caches else known.conditions(url) if known else {}
-            get = partial(self._get, url, project, parse, patient=url == order[-1])
-            needs_serial = url not in without_serials or FetchOutcome.STALE in setbacks
+            get = partial(self._get, url, project, parse, is_last_resort=url == order[-1])
+            needs_serial = url not in without_serials or FetchOutcome.STALE in failures
             try:
                 outcome = await self._ask(url, project, get, first, attempts, floor, needs_serial)
             except UpstreamError as error:
                 await self._note_failure(url, project, error)
-                setbacks.append(error)
+                failures.append(error)
                 continue
             await self._negative_cache.clear(f"down {url}")
-            # A mirror that lacks a page we hold is behind, just as one with a lower serial is.
+            # A mirror that lacks a cached page is behind, just as one with a lower serial is.
             if outcome is FetchOutcome.STALE or (outcome is FetchOutcome.MISSING and known):
-                setbacks.append(outcome)
+                failures.append(outcome)
             else:
                 return outcome
-        if FetchOutcome.STALE in setbacks:
+        if FetchOutcome.STALE in failures:
             return FetchOutcome.STALE
-        for setback in setbacks:
-            if isinstance(setback, UpstreamError):
-                message = f"Cannot ask the upstream of {self._name}: {setback}"
-                raise UpstreamError(message, setback.retry_after) from setback
+        for failure in failures:
+            if isinstance(failure, UpstreamError):
+                message = f"Cannot ask the upstream of {self._name}: {failure}"
+                raise UpstreamError(message, failure.retry_after) from failure
         return FetchOutcome.MISSING
 
     async def _note_failure(self, url: str, project: NormalizedName, error: UpstreamError) -> None:
@@ -203,25 +208,25 @@ class UpstreamPageClient:
         project: NormalizedName,
         parse: Parser[T],
         extra: dict[str, str],
-        patient: bool,
+        is_last_resort: bool,
     ) -> Fetched[T] | FetchOutcome:
         if self._flat_urls:
-            body: _Body | FetchOutcome = await self._read_flat(mirror, extra, patient)
+            body: _Body | FetchOutcome = await self._read_flat(mirror, extra, is_last_resort)
         else:
             url = f"{mirror}{project}/" if project != ROOT else mirror
-            body = await self._read(mirror, url, project, extra, patient)
+            body = await self._read(mirror, url, project, extra, is_last_resort)
         if isinstance(body, FetchOutcome):
             return body
         value, inner_serial = await parse(body.data, body.url)
         return Fetched(value, inner_serial if body.serial is None else body.serial, body.validators)
 
-    async def _read_flat(self, mirror: str, extra: dict[str, str], patient: bool) -> _Body:
+    async def _read_flat(self, mirror: str, extra: dict[str, str], is_last_resort: bool) -> _Body:
         """Every project is on the one page, so its last copy is kept and revalidated."""
         last = self._flat_bodies.get(mirror)
         if extra != _NO_CACHE:
             extra = last.validators.conditions(mirror) if last else {}
         headers = extra | {"Accept": LEGACY_HTML}
-        body = await self._read(mirror, self._flat_urls[mirror], ROOT, headers, patient)
+        body = await self._read(mirror, self._flat_urls[mirror], ROOT, headers, is_last_resort)
         if isinstance(body, _Body):
             last = self._flat_bodies[mirror] = body._replace(serial=None)
         elif last is None or body is FetchOutcome.MISSING:
@@ -229,7 +234,12 @@ class UpstreamPageClient:
         return last
 
     async def _read(
-        self, mirror: str, url: str, project: NormalizedName, extra: dict[str, str], patient: bool
+        self,
+        mirror: str,
+        url: str,
+        project: NormalizedName,
+        extra: dict[str, str],
+        is_last_resort: bool,
     ) -> _Body | FetchOutcome:
         def follow(target: URL) -> bool:
             # GitLab sends unknown names on to PyPI. A private index must not come to own those.
@@ -238,7 +248,7 @@ class UpstreamPageClient:
 
         started = time.monotonic()
         async with self._client.request(
-            url, _ASK | extra, follow=follow, patient=patient
+            url, _ASK | extra, follow=follow, is_last_resort=is_last_resort
         ) as response:
             count_latency(self._counters, self._name, time.monotonic() - started)
             status, headers = response.status, response.headers

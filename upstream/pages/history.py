@@ -1,4 +1,4 @@
-"""What a new copy of a page inherits from the old one."""
+"""Merging a new copy of a page with the stored one, to track removed files."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from wheelgate.core.model import ANY_KEY, QUARANTINED, File, Page
 
 
 class PageUpdate(NamedTuple):
+    """A merged page, and the files that left it or came back."""
+
     page: Page
     removed: list[str]
     """Filenames that the upstream has just stopped listing."""

@@ -1,4 +1,4 @@
-"""Short-lived notes that save a call: a project was not found, an upstream is down."""
+"""The negative cache: short-lived entries for a project not found or an upstream that is down."""
 
 import asyncio
 import logging
@@ -12,35 +12,38 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 REDIS_TIMEOUT = 0.25
-REDIS_REST = 5.0
+REDIS_COOLDOWN = 5.0
 REDIS_CALLS_AT_ONCE = 32
 
 
 class CircuitBreaker:
-    """Calls Redis, and leaves it alone for a while after it fails."""
+    """A circuit breaker for Redis: after a failure, calls are skipped for a while."""
 
     def __init__(self) -> None:
-        self._rest_until = 0.0
+        self._open_until = 0.0
         self._slots = asyncio.Semaphore(REDIS_CALLS_AT_ONCE)
 
     async def call(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """None when Redis cannot be asked."""
-        from redis import RedisError
+        from redis import RedisError  # An optional extra.
 
-        if time.monotonic() < self._rest_until:
+        if time.monotonic() < self._open_until:
             return None
         try:
             pending = work()
             async with self._slots, asyncio.timeout(REDIS_TIMEOUT):
                 return await pending
         except (RedisError, OSError) as error:
-            self._rest_until = time.monotonic() + REDIS_REST
+            self._open_until = time.monotonic() + REDIS_COOLDOWN
             log.warning("Redis failed (%s); going on without it", type(error).__name__)
             return None
 
 
 class NegativeCache:
-    """Losing a mark costs a call to the upstream, never a wrong answer."""
+    """Expiring keys, in memory or in Redis.
+
+    Losing one costs a call to the upstream, never a wrong answer.
+    """
 
     def __init__(self, redis: str | None = None) -> None:
         if redis:
@@ -54,7 +57,7 @@ class NegativeCache:
         import aiocache
 
         if self._cache is None and self._redis:
-            from redis.asyncio import Redis
+            from redis.asyncio import Redis  # An optional extra.
 
             self._cache = aiocache.RedisCache(namespace="wheelgate", timeout=None)
             self._cache.client = Redis.from_url(self._redis)
@@ -67,7 +70,7 @@ class NegativeCache:
         return await (self._breaker.call(lambda: work(cache)) if self._redis else work(cache))
 
     async def until(self, key: str) -> float | None:
-        """When the mark lapses, or None if it is not set."""
+        """When the entry expires, or None if it is not set."""
         if self._cache is None and not self._redis:
             return None
         return await self._call(lambda cache: cache.get(key))

@@ -29,11 +29,10 @@ from wheelgate.upstream.pages.client import (
     read_page,
 )
 from wheelgate.upstream.pages.history import PageUpdate, carry_over, only_additions
+from wheelgate.upstream.pages.result import RefreshResult, RefreshStatus
 from wheelgate.upstream.pages.stored import StoredPage, StoredPages
 
 log = logging.getLogger(__name__)
-Outcome = StoredPage | PageInfo | FetchOutcome
-"""A new version, the old head confirmed, or why there is neither."""
 
 
 def _parse_list(body: bytes) -> tuple[bytes, int | None]:
@@ -50,38 +49,42 @@ def _parse_list(body: bytes) -> tuple[bytes, int | None]:
 
 
 class Refresher:
+    """Fetches a page, merges it with the stored copy and saves the result."""
+
     def __init__(
         self,
         name: str,
         settings: CachedSettings,
         db: Database,
-        mirrors: UpstreamPageClient,
+        page_client: UpstreamPageClient,
         counters: Counters,
     ) -> None:
-        self.stored = StoredPages(name, mirrors.source, db)
+        self.stored = StoredPages(name, page_client.source, db)
         self._name = name
         self._grace = settings.not_found_grace
         self._is_flat = settings.flat
         self._flat_page: tuple[bytes, str, dict[NormalizedName, list[File]]] | None = None
         self._db = db
-        self._mirrors = mirrors
-        self._source = mirrors.source
+        self._page_client = page_client
+        self._source = page_client.source
         self._counters = counters
         self._amending = asyncio.Lock()
 
     async def refresh(
         self, project: NormalizedName, unless_since: float, whole: bool = False
-    ) -> Outcome:
-        """No call is made if another process has checked the page since `unless_since`.
+    ) -> RefreshResult:
+        """Bring the stored page up to date.
+
+        No call is made if another process has checked the page since `unless_since`.
 
         With `whole`, the page is fetched and stored even if it seems unchanged.
         """
-        head, floor = await self.stored.head_and_floor(project)
-        if head and head.checked_at > unless_since:
-            return head
+        info, floor = await self.stored.info_and_floor(project)
+        if info and info.checked_at > unless_since:
+            return RefreshResult.confirmed(info)
         rewrite = whole or self.stored.is_unsaved(project)
-        known = head and Validators(head.mirror, head.etag, head.last_modified)
-        outcome = await self._mirrors.fetch(
+        known = info and Validators(info.mirror, info.etag, info.last_modified)
+        outcome = await self._page_client.fetch(
             project,
             partial(self._parse, project),
             floor,
@@ -90,25 +93,27 @@ class Refresher:
             past_caches=whole,
         )
         if isinstance(outcome, Fetched):
-            if not await self._is_no_project(outcome.value, head):
-                return await self._accept(project, outcome, head, floor, rewrite)
+            if not await self._is_no_project(outcome.value, info):
+                return await self._accept(project, outcome, info, floor, rewrite)
             outcome = FetchOutcome.MISSING
-        if head is None or outcome is FetchOutcome.STALE:
-            return outcome
+        if info is None and outcome is FetchOutcome.MISSING:
+            return RefreshResult(RefreshStatus.MISSING)
+        if info is None or outcome is FetchOutcome.STALE:
+            return RefreshResult(RefreshStatus.STALE)
         now = time.time()
         if outcome is FetchOutcome.UNCHANGED:
-            return await self.stored.confirm(head._replace(checked_at=now, missing_since=None))
+            return await self._confirm(info._replace(checked_at=now, missing_since=None))
         # A 404 has no serial to show that it is current, so one alone is not believed.
-        is_believed = head.missing_since and now - head.missing_since >= self._grace
-        if is_believed and (rewrite or not head.gone):
-            return await self._bury(head)
-        return await self.stored.confirm(
-            head._replace(checked_at=now, missing_since=head.missing_since or now)
+        is_past_grace = info.missing_since and now - info.missing_since >= self._grace
+        if is_past_grace and (rewrite or not info.gone):
+            return await self._mark_gone(info)
+        return await self._confirm(
+            info._replace(checked_at=now, missing_since=info.missing_since or now)
         )
 
     async def amend(
         self, project: NormalizedName, file: File, change: Callable[[File], File]
-    ) -> Outcome:
+    ) -> RefreshResult:
         """Change what the stored page says of one file."""
 
         def amended(packed: bytes) -> PageUpdate:
@@ -118,33 +123,38 @@ class Refresher:
 
         async with self._amending:
             if (old := await self.stored.load(project)) is None:
-                return FetchOutcome.MISSING
+                return RefreshResult(RefreshStatus.MISSING)
             weight = len(old.packed) / BYTES_PER_FILE
-            version, compressed, _ = await compute(
-                weight, lambda: _prepare(old.head, amended(old.packed))
+            stored_page, compressed, _ = await compute(
+                weight, lambda: _prepare(old.info, amended(old.packed))
             )
             is_unsaved = self.stored.is_unsaved(project)
 
             def write(connection: Connection) -> bool:
                 stored = pages.info(connection, self._name, project, self._source)
-                is_current = is_unsaved or (stored is not None and stored.digest == old.head.digest)
-                return is_current and pages.save(connection, version.head, compressed)
+                is_current = is_unsaved or (stored is not None and stored.digest == old.info.digest)
+                return is_current and pages.save(connection, stored_page.info, compressed)
 
-            return version if await self.stored.save(version, write) else FetchOutcome.STALE
+            if await self.stored.save(stored_page, write):
+                return RefreshResult.updated(stored_page)
+            return RefreshResult(RefreshStatus.STALE)
+
+    async def _confirm(self, info: PageInfo) -> RefreshResult:
+        return RefreshResult.confirmed(await self.stored.confirm(info))
 
     async def _without_serials(self, project: NormalizedName) -> list[str]:
         """The mirrors that have no serials to give. A floor is taken to be the first one's."""
-        urls = self._mirrors.urls
+        urls = self._page_client.urls
         if len(urls) == 1:
             return []
         sends = await self._db.read(pages.sends_serials, urls, project)
         return [url for url in urls if not sends.get(url, url == self._source)]
 
-    async def _is_no_project(self, value: Page | bytes, head: PageInfo | None) -> bool:
+    async def _is_no_project(self, value: Page | bytes, info: PageInfo | None) -> bool:
         """Nexus answers any name with an empty page. One that has had files stays owned."""
         if isinstance(value, bytes) or value.files or value.status == QUARANTINED:
             return False
-        return head is None or await self.stored.load(head.project) is None
+        return info is None or await self.stored.load(info.project) is None
 
     async def _parse(
         self, project: NormalizedName, body: bytes, url: str
@@ -171,49 +181,49 @@ class Refresher:
         old: PageInfo | None,
         floor: int | None,
         rewrite: bool,
-    ) -> Outcome:
+    ) -> RefreshResult:
         serial = floor if fetched.serial is None else fetched.serial
-        head = PageInfo(
+        info = PageInfo(
             self._name, project, self._source, "", serial, time.time(), *fetched.validators
         )
         value = fetched.value
         if isinstance(value, Page):
             value = replace(value, serial=serial)
-        return await self._store(head, value, old, rewrite, fetched.serial is not None)
+        return await self._store(info, value, old, rewrite, fetched.serial is not None)
 
-    async def _bury(self, head: PageInfo) -> Outcome:
-        buried = PageInfo(*head[:5], time.time(), missing_since=head.missing_since, gone=True)
-        nothing = b"" if head.project == ROOT else Page(head.project, [], serial=head.serial)
-        return await self._store(buried, nothing, head, True, True)
+    async def _mark_gone(self, info: PageInfo) -> RefreshResult:
+        gone = PageInfo(*info[:5], time.time(), missing_since=info.missing_since, gone=True)
+        nothing = b"" if info.project == ROOT else Page(info.project, [], serial=info.serial)
+        return await self._store(gone, nothing, info, True, True)
 
     async def _store(
         self,
-        head: PageInfo,
+        info: PageInfo,
         value: Page | bytes,
         old: PageInfo | None,
         rewrite: bool,
         has_serial: bool,
-    ) -> Outcome:
-        project, before = head.project, None
+    ) -> RefreshResult:
+        project, before = info.project, None
         if old and isinstance(value, Page):
             before = await self.stored.load(project)
             rewrite |= before is None
-        may_be_behind = head.serial is not None and not has_serial and head.mirror != self._source
+        may_be_behind = info.serial is not None and not has_serial and info.mirror != self._source
 
         def prepare() -> tuple[StoredPage, bytes, PageUpdate | None]:
             if isinstance(value, bytes):
-                return _prepare(head, value)
-            follow = only_additions if may_be_behind else carry_over
+                return _prepare(info, value)
+            merge = only_additions if may_be_behind else carry_over
             earlier = unpack(before.packed) if before else None
-            return _prepare(head, follow(earlier, value, int(head.checked_at)))
+            return _prepare(info, merge(earlier, value, int(info.checked_at)))
 
         weight = len(value.files) if isinstance(value, Page) else len(value) / BYTES_PER_FILE
         weight += len(before.packed) / BYTES_PER_FILE if before else 0
-        version, compressed, after = await compute(weight, prepare)
-        new = version.head
+        stored_page, compressed, after = await compute(weight, prepare)
+        new = stored_page.info
         is_same = old and (old.digest, old.serial, old.gone) == (new.digest, new.serial, new.gone)
         if is_same and not rewrite:
-            return await self.stored.confirm(new)
+            return await self._confirm(new)
         was_unsaved = self.stored.is_unsaved(project)
 
         def write(connection: Connection) -> bool:
@@ -224,28 +234,28 @@ class Refresher:
                 pages.replace(connection, new, compressed)
             elif not pages.save(connection, new, compressed):
                 return False
-            if new.mirror and len(self._mirrors.urls) > 1:
+            if new.mirror and len(self._page_client.urls) > 1:
                 pages.note_serials(connection, new.mirror, project, has_serial)
             if after:
                 changed = after.in_full() if was_unsaved else after
                 pages.note_removals(connection, self._name, project, *changed[1:])
             return True
 
-        if not await self.stored.save(version, write):
-            self._mirrors.note_stale(project, new.serial, None)
-            return FetchOutcome.STALE
+        if not await self.stored.save(stored_page, write):
+            self._page_client.note_stale(project, new.serial, None)
+            return RefreshResult(RefreshStatus.STALE)
         if after and after.removed:
             self._counters["upstream_removals", self._name] += len(after.removed)
             log.warning("The upstream of %s removed %s", self._name, ", ".join(after.removed[:20]))
-        return version
+        return RefreshResult.updated(stored_page)
 
 
 def _prepare(
-    head: PageInfo, value: PageUpdate | bytes
+    info: PageInfo, value: PageUpdate | bytes
 ) -> tuple[StoredPage, bytes, PageUpdate | None]:
     packed, after = (value, None) if isinstance(value, bytes) else (pack(value.page), value)
-    version = StoredPage(head._replace(digest=digest_of(packed)), packed, after and after.page)
-    return version, pages.compress(packed), after
+    stored_page = StoredPage(info._replace(digest=digest_of(packed)), packed, after and after.page)
+    return stored_page, pages.compress(packed), after
 
 
 def stale_error(index: str, project: NormalizedName) -> UpstreamError:

@@ -1,0 +1,74 @@
+"""The files of one cached index in the store."""
+
+import asyncio
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from wheelgate.core.counters import Counters
+from wheelgate.core.errors import (
+    StorageError,
+)
+from wheelgate.core.model import ANY_KEY, Content, File
+from wheelgate.core.names import NormalizedName
+from wheelgate.store.blobs import eviction, references
+from wheelgate.store.store import Store
+from wheelgate.store.tables import cached_files, pages
+from wheelgate.store.tables.cached_files import CachedFile
+
+
+class StoredFiles:
+    """Opens and saves cached files and their metadata, and evicts to stay within `cap` bytes."""
+
+    def __init__(self, name: str, store: Store, cap: int, counters: Counters) -> None:
+        self._name = name
+        self._store = store
+        self._cap = cap
+        self._counters = counters
+
+    def key(self, project: NormalizedName, file: File) -> str:
+        return f"{self._name}/{project}/{file.key}/{file.filename}"
+
+    async def open(self, project: NormalizedName, file: File, suffix: str = "") -> Content | None:
+        """The cached copy. A row whose blob has gone, or cannot be reached, is a miss."""
+        filename = file.filename + suffix
+        cached = await self._store.db.read(cached_files.of_project, self._name, project, filename)
+        row = cached.get(filename)
+        if row is None or not cached_files.is_cached(file, row):
+            return None
+        with suppress(StorageError):
+            return await self._store.blobs.open(row.sha256, row.size)
+        return None
+
+    async def make_room(self, size: int) -> bool:
+        return size <= self._cap and await eviction.make_room(self._store, size)
+
+    def row(
+        self, project: NormalizedName, file: File, suffix: str, sha256: str, size: int
+    ) -> CachedFile:
+        filename = file.filename + suffix
+        return CachedFile(self._name, project, filename, file.key, sha256, size, time.time())
+
+    async def save(
+        self,
+        source: Path,
+        row: CachedFile,
+        summary: str | None,
+        validator: tuple[str, str] | None = None,
+    ) -> None:
+        blobs = self._store.blobs
+
+        def record(connection: Connection) -> int:
+            references.ensure(blobs, source, row.sha256)
+            if (old := cached_files.save(connection, row)) and old.sha256 != row.sha256:
+                references.release(connection, blobs, [old.sha256])
+            if validator and row.key == ANY_KEY:
+                cached_files.note_validator(connection, row, validator)
+            if summary:
+                pages.note_summary(connection, self._name, row.project, summary)
+            return eviction.enforce_cap(connection, blobs, self._cap)
+
+        await asyncio.to_thread(blobs.put, {row.sha256: source})
+        self._counters["evicted_bytes",] += await self._store.db.write_nondurable(record)
