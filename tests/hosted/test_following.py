@@ -2,6 +2,7 @@ import asyncio
 import random
 import shutil
 import time
+import xmlrpc.client
 
 import pytest
 from aiohttp import web
@@ -9,9 +10,10 @@ from aiohttp import web
 from tests.support.dists import sdist, wheel
 from tests.support.programs import eventually, run
 from tests.support.upstream import reply
-from wheelgate.core.errors import Invalid
+from wheelgate.core.errors import Invalid, UpstreamError
 from wheelgate.core.times import epoch
 from wheelgate.formats import changelog
+from wheelgate.store.tables import followed
 
 ORIGIN = 'default_index = "team"\n[index.team]\nhosted = true\nanonymous_read = true'
 ONE, TWO = wheel("acme", "1.0", fields="Requires-Python: >=3.8"), wheel("acme", "2.0")
@@ -237,6 +239,17 @@ async def test_a_stale_page_a_404_and_a_fault_change_nothing(partial_mirror, ups
     upstream.serials["acme"] = 7
     await sync(gate)
     assert await gate.versions("acme", "team") == ["1.0"]
+
+
+@pytest.mark.parametrize("serials", [[1], [8, 7], [7, 7]])
+async def test_a_changelog_that_goes_backwards_is_refused(partial_mirror, upstream, serials):
+    Warehouse(upstream)
+    gate = await partial_mirror()
+    rows = [("acme", "1.0", 0, "yank", serial) for serial in serials]
+    upstream.script("/pypi", reply(body=xmlrpc.client.dumps((rows,), methodresponse=True)))
+    with pytest.raises(UpstreamError, match="went backwards"):
+        await sync(gate)
+    assert (await gate.running.app.store.db.read(followed.progress, "team")).cursor == 1
 
 
 async def test_with_no_changelog_the_listed_projects_are_asked_for_conditionally(

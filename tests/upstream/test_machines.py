@@ -54,8 +54,8 @@ async def test_a_redirect_s_target_gets_its_own_netrc_entry(serve, upstream, new
 
 async def test_a_public_upstream_cannot_borrow_a_netrc_entry(upstream, netrc, monkeypatch):
     netrc.write_text("machine other.example login u password p")
-    for module in ("client", "guard"):
-        monkeypatch.setattr(f"upstream.{module}.is_public", lambda _: True)
+    for module in ("client", "address_guard"):
+        monkeypatch.setattr(f"wheelgate.upstream.http.{module}.is_public", lambda _: True)
     settings = CachedSettings(upstream=("http://upstream.example/",))
     client = Client("pypi", settings, resolver=StubResolver())
     await client.read(f"http://other.example:{upstream.port}/simple/", {}, 1000)

@@ -87,6 +87,7 @@ async def test_netrc(serve, upstream, tmp_path, monkeypatch, netrc, lines, expec
 async def test_every_call_takes_the_proxy_unless_no_proxy_says_otherwise(
     serve, upstream, new_upstream, monkeypatch
 ):
+    monkeypatch.setattr("aiohttp.ThreadedResolver", StubResolver)
     proxy = await new_upstream()
     proxy.add(LIB, url="http://upstream.example" + proxy.path(LIB))
     proxy.blobs["/osv.json"] = (
@@ -177,9 +178,10 @@ class StubResolver(AbstractResolver):
     "host", ["inside.example", "127.0.0.1", "2130706433", "[::ffff:127.0.0.1]"]
 )
 async def test_a_public_upstream_cannot_point_at_a_private_address(upstream, monkeypatch, host):
-    for module in ("client", "guard"):
+    for module in ("client", "address_guard"):
         monkeypatch.setattr(
-            f"upstream.{module}.is_public", lambda a: a == "192.0.2.1" or is_public(a)
+            f"wheelgate.upstream.http.{module}.is_public",
+            lambda a: a == "192.0.2.1" or is_public(a),
         )
     settings = CachedSettings(
         upstream=("http://upstream.example/",), trusted_hosts=("ours.example",)

@@ -32,7 +32,7 @@ def no_writes():
         raise StorageError("The database is busy")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Database, "write_cache", refuse)
+        patch.setattr(Database, "write_nondurable", refuse)
         yield
 
 
