@@ -60,7 +60,7 @@ class Fetcher:
                 return None
 
         with ExitStack() as stack:
-            small = await self._origin.read_together(files)
+            small = await self._origin.read_small_files(files)
             size = sum(len(body) for body, _ in small.values())
             if small and not await eviction.make_room(self._store, size):
                 small.clear()

@@ -93,7 +93,7 @@ class Origin:
         except ValueError as error:
             raise UpstreamError(f"The origin's signature for {project} cannot be read") from error
 
-    async def read_together(self, files: list[File]) -> dict[str, tuple[bytes, Digests]]:
+    async def read_small_files(self, files: list[File]) -> dict[str, tuple[bytes, Digests]]:
         """Small files of one project in one request, from a wheelgate. Any may be left out."""
         small = [(f, f.size) for f in files if f.size and f.size <= SMALL_FILE and f.sha256]
         if self.state is None or len(small) < 2:
