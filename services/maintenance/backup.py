@@ -1,8 +1,6 @@
 """Backups: a dump of one snapshot, and the blobs that it refers to."""
 
 import asyncio
-import gzip
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,13 +15,12 @@ from wheelgate.store.blobs.copying import Progress, file_errors, for_each, refus
 from wheelgate.store.blobs.disk import Blobs, DiskBlobs, sync_path
 from wheelgate.store.blobs.inventory import Inventory
 from wheelgate.store.blobs.temp_files import TempDir
-from wheelgate.store.db import dump, schema
+from wheelgate.store.db import dump, dump_file
 from wheelgate.store.db.locks import try_lock
 from wheelgate.store.db.write_lock import current_transaction
 from wheelgate.store.store import Store
 from wheelgate.store.tables import audit, cached_files, journal
 from wheelgate.store.tables.cached_files import CachedFile
-from wheelgate.store.tables.hosted import HostedFile
 
 FORMAT = 1
 LABEL, DUMP = "backup.json", "database.jsonl.gz"
@@ -44,10 +41,6 @@ class _Label(Struct):
     format: int
     identity: str
     """The journal's, which keeps one store's backup from being overwritten by another's."""
-
-
-class _Heading(Struct):
-    revision: str
 
 
 @contextmanager
@@ -117,9 +110,7 @@ async def _transfer(
 
 
 def _snapshot(connection: Connection, path: Path) -> tuple[int, Inventory]:
-    with file_errors("write", path), gzip.open(path, "wb", compresslevel=1) as file:
-        file.write(msgspec.json.encode(_Heading(schema.REVISION)) + b"\n")
-        return dump.write(connection, file.write), inventory.take(connection)
+    return dump_file.write(connection, path), inventory.take(connection)
 
 
 async def create_backup(store: Store, folder: Path, progress: Progress) -> Report:
@@ -143,32 +134,6 @@ async def create_backup(store: Store, folder: Path, progress: Progress) -> Repor
     return report
 
 
-def _records(path: Path) -> Iterator[dump.Record]:
-    if not path.exists():
-        raise NotFound(f"The backup in {path.parent} was never finished")
-    try:
-        with file_errors("read", path), gzip.open(path, "rb") as file:
-            revision = msgspec.json.decode(file.readline(), type=_Heading).revision
-            if revision != schema.REVISION:
-                raise Invalid(
-                    f"The backup has data format {revision} and this wheelgate has "
-                    f"{schema.REVISION}; restore it with the version that made it"
-                )
-            yield from dump.read(file)
-    except (ValueError, LookupError, TypeError, EOFError, zlib.error) as error:
-        raise Invalid(f"{path} is damaged: {error}") from error
-
-
-def _needed(path: Path) -> Inventory:
-    needed = Inventory({})
-    for table, row in _records(path):
-        if table is schema.hosted_files:
-            needed.add(HostedFile(**row))
-        elif table is schema.cached_files:
-            needed.add(CachedFile(**row))
-    return needed
-
-
 def _require_empty(connection: Connection) -> None:
     if tables := dump.occupied(connection):
         raise Conflict(
@@ -177,25 +142,31 @@ def _require_empty(connection: Connection) -> None:
 
 
 async def restore_backup(store: Store, folder: Path, partial: bool, progress: Progress) -> Report:
-    """The rows arrive in one transaction, after their blobs. A second try reuses those."""
+    """Restore a backup into an empty store, migrating one of an older schema revision.
+
+    The rows arrive in one transaction, after their blobs. A second try reuses those.
+    """
     report = Report()
 
-    def load(connection: Connection, needed: Inventory, lacking: set[str]) -> int:
+    def load(connection: Connection, path: Path, needed: Inventory, lacking: set[str]) -> int:
         _require_empty(connection)
         if not all(map(store.blobs.has, set(needed.blobs) - lacking)):
             raise Conflict("Blobs were removed while they were being restored; try again")
         if turn := current_transaction.get():
             turn.retry_if_asked()  # Now, so that the rows are loaded only once.
-        count = dump.load(connection, _records(folder / DUMP))
+        count = dump.load(connection, dump_file.records(path))
         rows = (row for sha256 in lacking for row in needed.blobs[sha256].rows)
         cached_files.forget(connection, [row for row in rows if isinstance(row, CachedFile)])
         journal.renew_identity(connection)
         audit.record(connection, "command line", "restore a backup")
         return count
 
-    with _locked(folder, None), file_errors("read", folder):
+    with _locked(folder, None), file_errors("read", folder), store.temp_dir.new() as spare:
         await store.db.read(_require_empty)
-        needed = await asyncio.to_thread(_needed, folder / DUMP)
+        path = await asyncio.to_thread(
+            dump_file.at_current_revision, folder / DUMP, spare.path, store.temp_dir
+        )
+        needed = await asyncio.to_thread(inventory.of_dump, dump_file.records(path))
         kept = DiskBlobs(folder / "blobs")
         lacking = await _transfer(kept, store.blobs, store.temp_dir, needed, report, progress)
         if report.lost and not partial:
@@ -203,5 +174,5 @@ async def restore_backup(store: Store, folder: Path, partial: bool, progress: Pr
                 f"Nothing was restored: the backup lacks or has damaged {len(report.lost)} files, "
                 f"such as {report.lost[0]}; --partial restores the rest"
             )
-        report.rows = await store.db.write(load, needed, set(lacking))
+        report.rows = await store.db.write(load, path, needed, set(lacking))
     return report

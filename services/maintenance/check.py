@@ -1,27 +1,21 @@
 """Checking the database against the blobs, and its own derived values against their sources."""
 
 import asyncio
-import hashlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct, field
-from sqlalchemy import Connection, func, select
 
 from wheelgate.core.errors import WheelgateError
-from wheelgate.core.names import NormalizedName
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.maintenance import repair
 from wheelgate.store.blobs import inventory, references
 from wheelgate.store.blobs.copying import Progress, for_each
-from wheelgate.store.db import schema
 from wheelgate.store.db.changes import EVERYTHING, invalidate
-from wheelgate.store.db.dump import rows_of
 from wheelgate.store.staging import discard_staged
 from wheelgate.store.store import Store
-from wheelgate.store.tables import cached_files, pages, state
-from wheelgate.store.tables.hosted import HostedFile
+from wheelgate.store.tables import integrity
 
 READERS = 4
 
@@ -43,8 +37,8 @@ class _Fault(NamedTuple):
 async def check_store(
     store: Store, indexes: Indexes, should_repair: bool, progress: Progress
 ) -> Report:
-    store, report = store, Report()
-    report.pages, damaged = await store.db.read(_damaged_pages)
+    report = Report()
+    report.pages, damaged = await store.db.read(integrity.damaged_pages)
     # In the order of mending: a file is found through its page, and metadata in its file.
     faults = [
         _Fault(
@@ -54,12 +48,15 @@ async def check_store(
         for index, name in damaged
     ]
     faults += await _check_blobs(store, indexes, report, progress)
-    for row in await store.db.read(_without_metadata):
+    for row in await store.db.read(integrity.without_metadata):
         text = f"The metadata of {row.filename} in {row.index_name} is missing or damaged"
         faults.append(_Fault(text, partial(repair.metadata, store, row)))
-    if await store.db.read(_miscount):
+    if await store.db.read(integrity.is_total_wrong):
         faults.append(
-            _Fault("The cache's total size is miscounted", partial(store.db.write, _recount))
+            _Fault(
+                "The cache's total size is miscounted",
+                partial(store.db.write, integrity.recount_total),
+            )
         )
     for fault in faults:
         try:
@@ -86,7 +83,7 @@ async def check_store(
 async def _check_blobs(
     store: Store, indexes: Indexes, report: Report, progress: Progress
 ) -> list[_Fault]:
-    store, faults = store, []
+    faults = []
     blobs = (await store.db.read(inventory.take)).blobs
 
     async def one(sha256: str) -> None:
@@ -99,33 +96,3 @@ async def _check_blobs(
     await for_each(blobs, one, READERS, progress)
     report.files = len(blobs)
     return sorted(faults, key=lambda fault: fault.text)
-
-
-def _damaged_pages(connection: Connection) -> tuple[int, list[tuple[str, NormalizedName]]]:
-    count, damaged = 0, []
-    for head in rows_of(connection, schema.page_heads):
-        count += 1
-        if pages.load(connection, head.index_name, head.project, head.source) is None:
-            damaged.append((head.index_name, head.project))
-    return count, damaged
-
-
-def _without_metadata(connection: Connection) -> list[HostedFile]:
-    bodies = rows_of(connection, schema.hosted_metadata)
-    sound = {row.sha256 for row in bodies if hashlib.sha256(row.body).hexdigest() == row.sha256}
-    rows = map(HostedFile._make, rows_of(connection, schema.hosted_files))
-    return [
-        r for r in rows if r.metadata_sha256 and not r.purged and r.metadata_sha256 not in sound
-    ]
-
-
-def _held_bytes(connection: Connection) -> int:
-    return int(connection.scalar(select(func.sum(schema.cached_files.c.size))) or 0)
-
-
-def _miscount(connection: Connection) -> bool:
-    return _held_bytes(connection) != cached_files.total_size(connection)
-
-
-def _recount(connection: Connection) -> None:
-    state.put(connection, cached_files.TOTAL, _held_bytes(connection))

@@ -1,5 +1,6 @@
 """The blobs that rows refer to, and whether each is as it should be."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -11,7 +12,7 @@ from wheelgate.store.blobs.copying import Write, copy
 from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.verification import StoredBlob
 from wheelgate.store.db import schema
-from wheelgate.store.db.dump import rows_of
+from wheelgate.store.db.dump import Record, rows_of
 from wheelgate.store.store import Store
 from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.hosted import HostedFile
@@ -47,6 +48,16 @@ def take(connection: Connection) -> Inventory:
         found.add(HostedFile._make(row))
     for row in rows_of(connection, schema.cached_files):
         found.add(CachedFile._make(row))
+    return found
+
+
+def of_dump(records: Iterable[Record]) -> Inventory:
+    found = Inventory({})
+    for table, row in records:
+        if table.name == schema.hosted_files.name:
+            found.add(HostedFile(**row))
+        elif table.name == schema.cached_files.name:
+            found.add(CachedFile(**row))
     return found
 
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, LargeBinary, Row, Table, select, tuple_
+from sqlalchemy import Connection, LargeBinary, MetaData, Row, Table, select, tuple_
 
 from wheelgate.core.batches import batches
 from wheelgate.store.db import schema
@@ -48,12 +48,17 @@ def write(connection: Connection, out: Callable[[bytes], object]) -> int:
     return count
 
 
-def read(lines: Iterable[bytes]) -> Iterator[Record]:
-    """Raises ValueError or LookupError for what `write` did not write."""
+def read(lines: Iterable[bytes], tables: MetaData) -> Iterator[Record]:
+    """The rows, for the tables of the revision that wrote them.
+
+    Raises ValueError or LookupError for what `write` did not write.
+    """
     table, columns, binary = schema.state, [], []
     for value in map(msgspec.json.decode, lines):
         if isinstance(value, dict):
-            table, columns = schema.tables.tables[value["table"]], value["columns"]
+            table, columns = tables.tables[value["table"]], value["columns"]
+            if set(columns) != set(table.c.keys()):
+                raise ValueError(f"{table.name} has the wrong columns")
             binary = _binary(table)
             continue
         row = dict(zip(columns, value, strict=True))
@@ -65,21 +70,26 @@ def occupied(connection: Connection) -> list[str]:
     return [
         table.name
         for table in schema.tables.sorted_tables
-        if table not in (schema.changes, schema.state, schema.counters)
+        if table.name not in (schema.changes.name, schema.state.name, schema.counters.name)
         and connection.execute(select(*table.primary_key).limit(1)).first()
     ]
 
 
-def load(connection: Connection, records: Iterable[Record]) -> int:
-    """Into a store that is not `occupied`. Returns the number of rows."""
+def insert(connection: Connection, records: Iterable[Record]) -> int:
+    """Returns the number of rows."""
     count = 0
-    for table in (schema.state, schema.counters):
-        connection.execute(table.delete())
     for table, group in groupby(records, key=lambda record: record[0]):
         for batch in batches((row for _, row in group), _at_once(table)):
             # This store's running processes have their own places in its feed of changes.
-            if table is not schema.changes:
+            if table.name != schema.changes.name:
                 connection.execute(table.insert(), batch)
             count += len(batch)
-    invalidate(connection, EVERYTHING)
     return count
+
+
+def load(connection: Connection, records: Iterable[Record]) -> int:
+    """Fill a store that is not `occupied`. Returns the number of rows."""
+    for table in (schema.state, schema.counters):
+        connection.execute(table.delete())
+    invalidate(connection, EVERYTHING)
+    return insert(connection, records)

@@ -1,4 +1,4 @@
-"""Bringing a database to this version's schema, or refusing it untouched."""
+"""Schema migration. A database that a newer version wrote is refused untouched."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
 from wheelgate.core.errors import ConfigError
-from wheelgate.store.db.schema import REVISION, tables
+from wheelgate.store.db import schema
 from wheelgate.store.tables import journal
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-_versions = Table(
-    "alembic_version", MetaData(), Column("version_num", String(32), primary_key=True)
-)
+MIGRATIONS = Path(__file__).with_name("migrations")
+VERSION_TABLE = "alembic_version"
+_versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+
+
+def is_newer(revision: str) -> bool:
+    """Whether a later version wrote it. Revisions are numbered, so this needs no alembic."""
+    return not (revision.isdecimal() and int(revision) <= int(schema.REVISION))
 
 
 def current_revision(connection: Connection) -> str | None:
@@ -22,33 +27,41 @@ def current_revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table(_versions.name):
         return None
     revision: str | None = connection.scalar(select(_versions.c.version_num))
-    # Revisions are numbered, so that this needs no import of alembic.
-    if revision is not None and not (revision.isdigit() and int(revision) <= int(REVISION)):
+    if revision is not None and is_newer(revision):
         raise ConfigError(
             f"The data was written by a newer wheelgate (format {revision}; this one knows "
-            f"{REVISION}), so it was left untouched: upgrade wheelgate"
+            f"{schema.REVISION}), so it was left untouched: upgrade wheelgate"
         )
     return revision
 
 
 def migrate(connection: Connection) -> None:
-    """Call it with the write lock held."""
+    """Create the tables, or upgrade them to this version's. Call it in a write transaction."""
     revision = current_revision(connection)
     if revision is None:
-        tables.create_all(connection)
+        schema.tables.create_all(connection)
         _versions.create(connection, checkfirst=True)
-        connection.execute(_versions.insert(), {"version_num": REVISION})
+        connection.execute(_versions.insert(), {"version_num": schema.REVISION})
         journal.renew_identity(connection)
-    elif revision != REVISION:
-        from alembic import command
+    elif revision != schema.REVISION:
+        upgrade(connection, schema.REVISION)
 
-        command.upgrade(alembic_config(connection), REVISION)
+
+def upgrade(connection: Connection, revision: str) -> None:
+    """Run the migrations up to `revision`, inside the connection's transaction."""
+    from alembic import command  # Slow to import, and needed only after an upgrade.
+
+    command.upgrade(alembic_config(connection), revision)
+
+
+def is_known(revision: str) -> bool:
+    """Whether one of our migrations has this revision."""
+    return revision in {path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*")}
 
 
 def alembic_config(connection: Connection) -> "Config":
-    from alembic.config import Config
+    from alembic.config import Config  # As in `upgrade`.
 
     config = Config(attributes={"connection": connection})
-    folder = Path(__file__).with_name("migrations")
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config

@@ -1,49 +1,45 @@
 """What earlier versions wrote must keep opening."""
 
-import hashlib
-import tarfile
-
-import pytest
-
 from tests.airgap.commands import wheelgate
 from tests.released.make import HERE
-from wheelgate.store.db.schema import REVISION
-
-each_fixture = pytest.mark.parametrize("fixture", sorted(HERE.glob("[0-9]*")), ids=lambda p: p.name)
-
-
-async def assert_served(gate):
-    files = await gate.files("public") | await gate.files("private")
-    assert {name: file["yanked"] for name, file in files.items()} == {
-        "public-1.0-py3-none-any.whl": False,
-        "private-1.0-py3-none-any.whl": False,
-        "private-2.0-py3-none-any.whl": "broken",
-    }
-    for name, file in files.items():
-        path = f"/packages/main/{name.partition('-')[0]}/-/{name}"
-        for suffix, hashes in (("", file["hashes"]), (".metadata", file["core-metadata"])):
-            body = (await gate.get(path + suffix)).body
-            assert hashlib.sha256(body).hexdigest() == hashes["sha256"]
-    assert (await gate.simple("public", "pypi")).headers["X-PyPI-Last-Serial"] == "7"
-    await wheelgate(gate, "check")
+from tests.released.opening import (
+    assert_served,
+    assert_token_works,
+    each_fixture,
+    new_gateway,
+    old_backup,
+    old_gateway,
+    running,
+)
+from wheelgate.store.db import schema
 
 
 def test_this_version_has_a_fixture():
-    assert (HERE / REVISION).is_dir(), "run python -m tests.released.make"
+    assert (HERE / schema.REVISION).is_dir(), "run python -m tests.released.make"
 
 
 @each_fixture
-async def test_a_data_directory_opens(serve, tmp_path, fixture):
-    with tarfile.open(fixture / "data.tar.xz") as archive:
-        archive.extractall(tmp_path / "gate0", filter="data")
-    gate = await serve((fixture / "settings.toml").read_text())
-    await assert_served(gate)
-    assert await gate.rpc("changelog_last_serial") == 5
+async def test_a_store_opens(tmp_path, fixture, database):
+    async with running(old_gateway(fixture, tmp_path, database)) as gate:
+        await assert_served(gate)
+        assert await gate.rpc("changelog_last_serial") == 5
+        if database:
+            await assert_token_works(gate, fixture, "postgres")
 
 
 @each_fixture
-async def test_a_bundle_imports(serve, fixture):
-    gate = await serve((fixture / "settings.toml").read_text())
-    trust = "--trust", fixture / "transfer.pub"
-    await wheelgate(gate, "bundle", "import", fixture / "bundle.tar", *trust)
-    await assert_served(gate)
+async def test_a_backup_restores(tmp_path, fixture, database):
+    gate = new_gateway(fixture, tmp_path, database)
+    await wheelgate(gate, "backup", "restore", old_backup(fixture, tmp_path))
+    async with running(gate):
+        await assert_served(gate)
+        assert await gate.rpc("changelog_last_serial") == 5
+        await assert_token_works(gate, fixture, "backup")
+
+
+@each_fixture
+async def test_a_bundle_imports(tmp_path, fixture, database):
+    async with running(new_gateway(fixture, tmp_path, database)) as gate:
+        trust = "--trust", fixture / "transfer.pub"
+        await wheelgate(gate, "bundle", "import", fixture / "bundle.tar", *trust)
+        await assert_served(gate)
