@@ -1,1 +1,1 @@
-"""Crossing an air gap."""
+"""Prefetching, bundles and offline misses, for networks with no route to the upstream."""

@@ -1,4 +1,4 @@
-"""What the offline side was asked for and still lacks."""
+"""The requests that failed offline, and whose files are still missing."""
 
 from msgspec import Struct
 
@@ -12,16 +12,20 @@ from wheelgate.store.tables import cached_files, misses
 from wheelgate.store.tables.misses import Miss
 
 
-class Wanted(Struct):
+class OutstandingMiss(Struct):
+    """A project or release that was requested offline and has not arrived."""
+
     requirement: str
     index: str
     last_asked: str
 
 
-async def outstanding(db: Database, indexes: Indexes) -> list[Wanted]:
-    """The gateway must be offline, so that its pages list only what is held."""
+async def outstanding(db: Database, indexes: Indexes) -> list[OutstandingMiss]:
+    """List them. The gateway must be offline, so that its pages list only cached files."""
     return [
-        Wanted(f"{m.project}=={m.version}" if m.version else m.project, m.index_name, iso(m.at))
+        OutstandingMiss(
+            f"{m.project}=={m.version}" if m.version else m.project, m.index_name, iso(m.at)
+        )
         for m in await db.read(misses.every)
         if not await _has_arrived(db, indexes, m)
     ]
@@ -32,19 +36,19 @@ async def clear_misses(db: Database) -> None:
 
 
 async def _has_arrived(db: Database, indexes: Indexes, miss: Miss) -> bool:
-    held = await db.read(cached_files.of_project, miss.index_name, miss.project)
+    cached = await db.read(cached_files.of_project, miss.index_name, miss.project)
     for name in indexes.graph.containing(miss.index_name):
         found = await indexes[name].look_up(Query(miss.project, stored_only=True))
         for file in found.page.files if found.page else ():
             if not miss.version:
                 return True
             # A file that was here before the miss is not the one that was asked for.
-            is_later = file.filename not in held or held[file.filename].used_at >= miss.at
+            is_later = file.filename not in cached or cached[file.filename].used_at >= miss.at
             if is_later and same_version(miss.version, version_of(file.filename, miss.project)):
                 return True
     return False
 
 
-def as_requirements(wanted: list[Wanted]) -> str:
-    lines = dict.fromkeys(each.requirement for each in wanted)
+def as_requirements(missing: list[OutstandingMiss]) -> str:
+    lines = dict.fromkeys(each.requirement for each in missing)
     return "".join(f"{line}\n" for line in (SEPARATELY, *lines)) if lines else ""

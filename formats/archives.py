@@ -73,13 +73,14 @@ def _metadata_member(members: Iterator[Member], filename: str) -> Member | None:
 
 @contextmanager
 def open_members(archive: IO[bytes], filename: str) -> Iterator[Iterator[Member]]:
-    """Raises Invalid past a limit, and one of DAMAGE for an archive that cannot be read."""
+    """Open an archive, and iterate over its regular files.
+
+    Raises Invalid past a limit, and one of DAMAGE for an archive that cannot be read.
+    """
     if filename.lower().endswith((".whl", ".zip", ".egg")):
-        source = _ZipSource(archive, filename)
-        with zipfile.ZipFile(cast(IO[bytes], source)) as zipped:
-            source.is_listing = False
+        with open_zip(archive, filename) as zipped:
             yield (
-                Member(entry.filename, partial(_read_zipped, zipped, entry, filename))
+                Member(entry.filename, partial(read_zipped, zipped, entry, filename))
                 for entry in zipped.infolist()
                 if not entry.filename.endswith("/")
             )
@@ -87,6 +88,15 @@ def open_members(archive: IO[bytes], filename: str) -> Iterator[Iterator[Member]
         budget = min(MAX_SCANNED, 64 * MIB + archive.seek(0, 2) * MAX_INFLATION)
         with _inflated(archive) as stream:
             yield _tar_members(_TarSource(stream), filename, Size(budget))
+
+
+@contextmanager
+def open_zip(archive: IO[bytes], filename: str) -> Iterator[zipfile.ZipFile]:
+    """Open a zip whose listing is within the limits. Read its members with `read_zipped`."""
+    source = _ZipSource(archive, filename)
+    with zipfile.ZipFile(cast(IO[bytes], source)) as zipped:
+        source.is_listing = False
+        yield zipped
 
 
 class _Source:
@@ -120,9 +130,8 @@ class _ZipSource(_Source):
         )
 
 
-def _read_zipped(
-    zipped: zipfile.ZipFile, entry: zipfile.ZipInfo, filename: str, size: int
-) -> bytes:
+def read_zipped(zipped: zipfile.ZipFile, entry: zipfile.ZipInfo, filename: str, size: int) -> bytes:
+    """Read the first `size` bytes of a member."""
     # zipfile inflates the other methods with no bound.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise Invalid(f"{filename} compresses its metadata with a method other than deflate")
@@ -143,7 +152,7 @@ class _TarSource(_Source):
 
 
 def _inflated(archive: IO[bytes]) -> AbstractContextManager[Any]:
-    """tarfile would do this itself, but then its reads could not be checked."""
+    """Decompress a tar. tarfile could, but then its reads could not be checked."""
     archive.seek(0)
     magic = archive.read(10)
     archive.seek(0)

@@ -1,4 +1,4 @@
-"""A bundle's manifest, and the one layout that its tar may have. docs/air-gap.md describes both."""
+"""The bundle format: its manifest and its tar layout. docs/air-gap.md describes both."""
 
 import hashlib
 import tarfile
@@ -33,17 +33,21 @@ class _Entry(Struct, frozen=True, tag_field="kind", omit_defaults=True):
 
     @property
     def identity(self) -> Key:
-        """Equal for two states of one thing."""
+        """A key that stays the same when the entry's state changes."""
         return type(self).__name__, self.index, self.project, getattr(self, "filename", "")
 
 
 class PageEntry(_Entry, frozen=True, tag="page"):
+    """A manifest entry for an upstream's page of a project."""
+
     sha256: Sha256
     serial: Count | None = None
     gone: bool = False
 
 
 class CachedEntry(_Entry, frozen=True, tag="cached"):
+    """A manifest entry for a cached file."""
+
     filename: Text
     key: Text
     sha256: Sha256
@@ -51,6 +55,8 @@ class CachedEntry(_Entry, frozen=True, tag="cached"):
 
 
 class HostedEntry(_Entry, frozen=True, tag="hosted"):
+    """A manifest entry for a hosted file and its state."""
+
     filename: Text
     sha256: Sha256
     size: Count
@@ -62,11 +68,15 @@ class HostedEntry(_Entry, frozen=True, tag="hosted"):
 
 
 class NameEntry(_Entry, frozen=True, tag="name"):
+    """A manifest entry for a project name that a hosted index owns."""
+
     summary: Text | None = None
     """None for a name that the index has released."""
 
 
 class OverrideEntry(_Entry, frozen=True, tag="override"):
+    """A manifest entry for a file that one index hides or yanks."""
+
     filename: Text
     hidden: bool = False
     yanked: Text | None = None
@@ -76,6 +86,8 @@ Entry = PageEntry | CachedEntry | HostedEntry | NameEntry | OverrideEntry
 
 
 class Member(NamedTuple):
+    """A file in the bundle's tar, named by its hash."""
+
     folder: Folder
     sha256: Sha256
     size: Count
@@ -86,6 +98,8 @@ class Member(NamedTuple):
 
 
 class Manifest(Struct, kw_only=True):
+    """A bundle's signed list of members and entries."""
+
     format: int = FORMAT
     source: Sha256
     """Names the gateway that exported it."""
@@ -103,7 +117,7 @@ class _Versioned(Struct):
     format: int
 
 
-def needs(entry: Entry) -> Iterator[tuple[Folder, str]]:
+def required_members(entry: Entry) -> Iterator[tuple[Folder, str]]:
     """The content that has to be on the far side for this entry to be served."""
     if isinstance(entry, PageEntry):
         yield "pages", entry.sha256
@@ -136,7 +150,7 @@ def decode_manifest(data: bytes) -> Manifest:
 
 
 def header(name: str, size: int) -> bytes:
-    """It follows from the manifest alone, so a reader compares it and never interprets it."""
+    """A member's tar header. The manifest decides it, so a reader compares and never parses it."""
     info = tarfile.TarInfo(name)
     info.size, info.mtime = size, _MTIME
     return info.tobuf(tarfile.GNU_FORMAT)
@@ -147,7 +161,7 @@ def padding(size: int) -> bytes:
 
 
 def manifest_size(block: bytes) -> int | None:
-    """From a bundle's first block; None if it is anything else."""
+    """The manifest's size, from a bundle's first block; None if it is not a bundle."""
     try:
         size = tarfile.TarInfo.frombuf(block, "utf-8", "replace").size
     except tarfile.HeaderError:

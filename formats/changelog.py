@@ -29,13 +29,15 @@ _NEEDS_CARE = re.compile(r"[^ !#-%(-;=?-~]")
 
 
 class Fault(WheelgateError):
+    """An XML-RPC fault."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
 
 
 class OriginState(NamedTuple):
-    """Sent with each answer, so that a follower with nothing to do needs one request."""
+    """The origin's state, sent with each answer so that an idle sync takes one request."""
 
     identity: str
     head: int
@@ -52,6 +54,8 @@ class OriginState(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One changelog event."""
+
     name: str
     version: str | None
     timestamp: int
@@ -82,7 +86,7 @@ class ChangelogPage:
 
 
 def has_dtd(xml: bytes) -> bool:
-    """Checked before parsing. Dropping NULs finds one in UTF-16 and UTF-32 too."""
+    """Whether the XML has a DTD; ask before parsing. Dropping NULs covers UTF-16 and UTF-32."""
     return b"<!DOCTYPE" in xml.replace(b"\0", b"")
 
 

@@ -1,7 +1,6 @@
 """Checks that pip and uv will take a distribution. One that they refuse can break its project."""
 
 import re
-import zipfile
 from email.parser import BytesHeaderParser
 from typing import IO
 
@@ -11,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.units import KIB
-from wheelgate.formats.archives import DAMAGE
+from wheelgate.formats.archives import DAMAGE, open_zip, read_zipped
 
 MAX_REQUIREMENTS = 10_000
 MAX_REQUIREMENT = 4000
@@ -43,18 +42,17 @@ def check_requirements(fields: RawMetadata) -> None:
 
 
 def check_wheel(archive: IO[bytes], filename: str, metadata: bytes) -> None:
-    """For an archive that read_metadata has found to be within the limits."""
+    """Check a wheel's metadata encoding, its paths and its WHEEL file."""
     try:
         metadata.decode()
     except UnicodeDecodeError as error:
         raise Invalid(f"The metadata in {filename} is not UTF-8") from error
     try:
-        with zipfile.ZipFile(archive) as zipped:
-            member = zipped.getinfo(f"{_dist_info(zipped.namelist(), filename)}/WHEEL")
-            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise Invalid(f"{filename} compresses WHEEL with a method other than deflate")
-            with zipped.open(member) as stream:
-                version = BytesHeaderParser().parsebytes(stream.read(64 * KIB))["Wheel-Version"]
+        # Not open_members: it skips directory entries, and their paths must be checked too.
+        with open_zip(archive, filename) as zipped:
+            entry = zipped.getinfo(f"{_dist_info(zipped.namelist(), filename)}/WHEEL")
+            wheel_file = read_zipped(zipped, entry, filename, 64 * KIB)
+        version = BytesHeaderParser().parsebytes(wheel_file)["Wheel-Version"]
     except DAMAGE as error:
         raise Invalid(f"{filename} is not a readable archive: {error}") from error
     if not re.fullmatch(r"\s*1\.[0-9]+\s*", str(version)):

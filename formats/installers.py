@@ -23,7 +23,7 @@ _USUAL_RELEASES = {"linux": (2, 39), "macos": (15, 0)}
 
 @lru_cache(maxsize=256)
 def machine_of(user_agent: str) -> Target | None:
-    """pip and uv follow their name with JSON that describes where they will install."""
+    """The target that pip or uv describes, as JSON after its name in the User-Agent."""
     try:
         told = msgspec.json.decode(user_agent.partition(" ")[2])
         python = re.match(r"3\.([0-9]{1,2})(?:\.([0-9]{1,3}))?", told["python"])

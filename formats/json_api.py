@@ -37,7 +37,7 @@ def releases_of(page: Page) -> Releases:
 
 
 def latest(releases: Releases) -> str:
-    """As Warehouse chooses: not yanked, then not a pre-release, then the highest."""
+    """The latest release, as Warehouse chooses: not yanked, not a pre-release, highest."""
 
     def rank(version: str) -> tuple[Any, ...]:
         parsed = parse_version(version)

@@ -17,15 +17,17 @@ from packaging import pylock
 from wheelgate.core.errors import Invalid
 from wheelgate.core.model import HASH_LENGTHS
 from wheelgate.core.names import fold, normalise
-from wheelgate.formats.requirements import Folder, Hashes, Pin, parse_hashes
+from wheelgate.formats.requirements import Hashes, LocalProject, Pin, parse_hashes
 from wheelgate.formats.targets import Target
 
 T = TypeVar("T")
 
 
-class Locked(Struct):
+class LockSelection(Struct):
+    """What a lock file requires for one target."""
+
     pins: list[Pin] = field(default_factory=list)
-    folders: list[Folder] = field(default_factory=list)
+    folders: list[LocalProject] = field(default_factory=list)
     """Projects that are built on the spot, and so need their build requirements."""
     unreachable: list[str] = field(default_factory=list)
 
@@ -67,11 +69,11 @@ def _not_from_an_index(name: str, kind: str) -> str:
     return f"{name} comes from a {kind} source, not from an index"
 
 
-def _outside(target: Target, requires_python: str, markers: list[str]) -> Locked | None:
+def _outside(target: Target, requires_python: str, markers: list[str]) -> LockSelection | None:
     if not target.runs(requires_python):
-        return Locked(unreachable=[f"the lock is for Python {requires_python}"])
+        return LockSelection(unreachable=[f"the lock is for Python {requires_python}"])
     if markers and not any(map(target.meets, markers)):
-        return Locked(unreachable=["the lock does not cover this platform"])
+        return LockSelection(unreachable=["the lock does not cover this platform"])
     return None
 
 
@@ -102,25 +104,27 @@ class _UvManifest(Struct, rename="kebab"):
 
 
 class UvLock(Struct, rename="kebab"):
+    """A uv.lock file."""
+
     version: int
     requires_python: str = ""
     supported_markers: list[str] = []
     manifest: _UvManifest = field(default_factory=_UvManifest)
     package: list[_UvPackage] = []
 
-    def select(self, target: Target) -> Locked:
+    def select(self, target: Target) -> LockSelection:
         if self.version != 1:
             raise Invalid(f"it is in version {self.version} of uv's format, and only 1 is known")
         if outside := _outside(target, self.requires_python, self.supported_markers):
             return outside
-        locked = Locked()
+        locked = LockSelection()
         for package in self._reached(target):
             source = package.source
             if "registry" in source:
                 files = [*package.wheels, package.sdist]
                 locked.pins.append(_pin(package.name, package.version, files))
             elif path := source.get("editable") or source.get("directory"):
-                locked.folders.append(Folder(str(path), "editable" in source))
+                locked.folders.append(LocalProject(str(path), "editable" in source))
             elif "virtual" not in source:
                 locked.unreachable.append(_not_from_an_index(package.name, next(iter(source), "")))
         return locked
@@ -182,18 +186,20 @@ class _PoetryMetadata(Struct):
 
 
 class PoetryLock(Struct):
+    """A poetry.lock file."""
+
     metadata: _PoetryMetadata
     package: list[_PoetryPackage] = []
 
-    def select(self, target: Target) -> Locked:
-        locked = Locked(folders=[Folder(".", is_editable=False)])
+    def select(self, target: Target) -> LockSelection:
+        locked = LockSelection(folders=[LocalProject(".", is_editable=False)])
         old_files = {fold(name): files for name, files in self.metadata.files.items()}
         for package in self.package:
             kind = str(package.source.get("type", "legacy")).lower()
             if not package.is_needed(target):
                 continue
             if kind == "directory":
-                locked.folders.append(Folder(str(package.source.get("url")), package.develop))
+                locked.folders.append(LocalProject(str(package.source.get("url")), package.develop))
             elif kind in ("legacy", "pypi"):
                 files = package.files or old_files.get(fold(package.name), [])
                 # Before Poetry 2, a lock did not say where each of its packages is needed.
@@ -234,8 +240,8 @@ class Pylock:
         except (ValueError, RecursionError, pylock.PylockValidationError) as error:
             raise Invalid(f"it is not a valid pylock.toml: {error}") from error
 
-    def select(self, target: Target) -> Locked:
-        lock, locked = self._lock, Locked()
+    def select(self, target: Target) -> LockSelection:
+        lock, locked = self._lock, LockSelection()
         environments = list(map(str, lock.environments or ()))
         if outside := _outside(target, str(lock.requires_python or ""), environments):
             return outside
@@ -247,7 +253,7 @@ class Pylock:
                 locked.pins.append(_pin(package.name, version, [*files.wheels, files.sdist]))
             elif folder := package.directory:
                 path = posixpath.join(folder.path, folder.subdirectory or "").rstrip("/")
-                locked.folders.append(Folder(path, bool(folder.editable)))
+                locked.folders.append(LocalProject(path, bool(folder.editable)))
             else:
                 kind = "git" if package.vcs else "url"
                 locked.unreachable.append(_not_from_an_index(package.name, kind))
@@ -274,7 +280,7 @@ def is_lock(filename: str) -> bool:
 
 
 def parse_lock(filename: str, text: str) -> Lock:
-    """The file's name says which kind it is."""
+    """Parse a lock file of the kind that its name says."""
     name = filename.lower()
     if name.endswith(".toml"):
         return Pylock(text)

@@ -72,10 +72,12 @@ _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class UnreadableArray(ValueError):
-    """Unlike a file of one record, there is no telling how much it held."""
+    """A file of several records that cannot be read, so the number lost is unknown."""
 
 
 class Advisory(NamedTuple):
+    """One OSV record's affected versions of one project."""
+
     id: str
     aliases: tuple[str, ...]
     project: NormalizedName
@@ -96,7 +98,7 @@ class Advisory(NamedTuple):
         ranges = self.ranges
         if listed and self.severity == "malware" and not self.is_declared_malware:
             # A hijacked release is removed, not fixed, so its range is often given no end.
-            ranges = tuple(events for events in ranges if not _is_endless(events))
+            ranges = tuple(events for events in ranges if not _is_open_ended(events))
         return {
             version
             for version in versions
@@ -106,8 +108,8 @@ class Advisory(NamedTuple):
         }
 
 
-def _is_endless(events: Events) -> bool:
-    """From some release on. One from "0" condemns the whole project."""
+def _is_open_ended(events: Events) -> bool:
+    """Whether a range starts at a release and has no end. One from "0" is the whole project."""
     return all(kind == "introduced" and value != "0" for kind, value in events)
 
 
@@ -159,7 +161,7 @@ def _rating(record: _Record, affected: _Affected) -> str:
 
 
 def _rate(score: _Score) -> str:
-    import cvss
+    import cvss  # Late: only records with a CVSS vector need it.
 
     scale = {"CVSS_V2": cvss.CVSS2, "CVSS_V3": cvss.CVSS3, "CVSS_V4": cvss.CVSS4}.get(score.type)
     with suppress(cvss.CVSSError):
@@ -206,6 +208,7 @@ def _advisories(record: _Record) -> Iterator[Advisory]:
 
 def _entries(data: bytes, is_yaml: bool) -> Iterable[object]:
     if is_yaml:
+        # Imported late: only YAML records need the YAML library.
         from wheelgate.formats.plain_yaml import load_documents
 
         documents = load_documents(data)

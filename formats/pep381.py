@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from wheelgate.core.errors import Invalid
 from wheelgate.core.units import MIB, Size
 
+# Crypto is imported late throughout: it is slow to load, and only signatures need it.
 if TYPE_CHECKING:
     from Crypto.PublicKey.DSA import DsaKey
 
@@ -38,7 +39,7 @@ Statistics = Counter[tuple[str, ...]]
 """Counts by package, filename and user agent."""
 
 
-def _inert(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     # A spreadsheet would run a user agent that starts like a formula.
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
@@ -48,7 +49,7 @@ def write_statistics(counts: Statistics) -> bytes:
     # A mirror's cells are inert already, and must meet ours in one row.
     merged: Statistics = Counter()
     for key, count in counts.items():
-        merged[tuple(map(_inert, key))] += count
+        merged[tuple(map(_escape_formula, key))] += count
     rows = ([*key, count] for key, count in sorted(merged.items()))
     csv.writer(text).writerows([COLUMNS, *rows])
     return bz2.compress(text.getvalue().encode())
@@ -75,7 +76,7 @@ def read_statistics(compressed: bytes) -> Statistics:
 
 
 class ServerKey:
-    """DSA over SHA-1, which is what PEP 381's clients check. Nothing else here relies on it."""
+    """The key that signs pages: DSA over SHA-1, for PEP 381's clients and nothing else."""
 
     def __init__(self, numbers: list[str]) -> None:
         """y, g, p, q and x, in hex."""

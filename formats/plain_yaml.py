@@ -19,7 +19,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 def _check(data: bytes) -> None:
-    """Before anything is built: libyaml's composer recurses in C, and aliases multiply."""
+    """Check the limits before building: libyaml's composer recurses in C, and aliases multiply."""
     size = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
@@ -46,7 +46,7 @@ def _check(data: bytes) -> None:
 
 
 def load_documents(data: bytes) -> list[object]:
-    """Raises ValueError."""
+    """Parse every document in a YAML stream. Raises ValueError."""
     try:
         _check(data)
         return [each for each in yaml.load_all(data, _Loader) if each is not None]

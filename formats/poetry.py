@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import fold
-from wheelgate.formats.requirements import Wants
+from wheelgate.formats.requirements import RequirementSet
 
 Table = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
 _OWN_SOURCES = {"git", "path", "url", "file"}
@@ -17,12 +17,15 @@ class _Group(Struct):
 
 
 class Poetry(Struct, rename="kebab"):
+    """The [tool.poetry] table."""
+
     name: str = ""
     dependencies: Table = {}
     dev_dependencies: Table = {}
     group: dict[str, _Group] = {}
 
     def requires_python(self) -> str:
+        # Imported late: only Poetry projects need it.
         from poetry.core.constraints.version import parse_constraint
 
         try:
@@ -38,17 +41,19 @@ class Poetry(Struct, rename="kebab"):
             if _OWN_SOURCES & choice.keys()
         }
 
-    def requirements(self, wants: Wants) -> tuple[list[str], list[list[str]]]:
-        """The main ones, and those of each extra and group. `wants` is told of gaps and notes."""
+    def requirements(self, requirement_set: RequirementSet) -> tuple[list[str], list[list[str]]]:
+        """The main, extra and group requirements. Problems go in `requirement_set`."""
         main: list[str] = []
         groups = []
         for name, choice in _choices(self.dependencies):
             if choice.get("optional"):
-                groups.append(_convert(name, choice, wants))
+                groups.append(_convert(name, choice, requirement_set))
             else:
-                main += _convert(name, choice, wants)
+                main += _convert(name, choice, requirement_set)
         for table in (self.dev_dependencies, *(each.dependencies for each in self.group.values())):
-            groups.append([text for each in _choices(table) for text in _convert(*each, wants)])
+            groups.append(
+                [text for each in _choices(table) for text in _convert(*each, requirement_set)]
+            )
         return main, groups
 
 
@@ -61,14 +66,15 @@ def _choices(table: Table) -> list[tuple[str, dict[str, Any]]]:
     ]
 
 
-def _convert(name: str, choice: dict[str, Any], wants: Wants) -> list[str]:
+def _convert(name: str, choice: dict[str, Any], requirement_set: RequirementSet) -> list[str]:
     # Late, since reading an sdist or a standard pyproject.toml has no use for it.
+    # Imported late: only Poetry projects need it.
     from poetry.core.factory import Factory
 
     if _OWN_SOURCES & choice.keys():
-        wants.unreachable.append(f"{name} has a source of its own; prefetch poetry.lock")
+        requirement_set.unreachable.append(f"{name} has a source of its own; prefetch poetry.lock")
         return []
-    wants.notes += [
+    requirement_set.notes += [
         f"{key} of {name} is not applied"
         for key in ("source", "allow-prereleases")
         if choice.get(key)
@@ -77,7 +83,9 @@ def _convert(name: str, choice: dict[str, Any], wants: Wants) -> list[str]:
         dependency = Factory.create_dependency(name, {"version": "*"} | choice)
         if "|" in str(dependency.constraint):  # A standard requirement cannot say "or".
             newest = dependency.constraint.flatten()[-1]
-            wants.notes.append(f"of {name} {dependency.constraint}, only {newest} is fetched")
+            requirement_set.notes.append(
+                f"of {name} {dependency.constraint}, only {newest} is fetched"
+            )
             dependency = Factory.create_dependency(name, choice | {"version": str(newest)})
         text = dependency.to_pep_508()
     except Exception as error:  # It checks no types, and fails in many ways.

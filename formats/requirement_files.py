@@ -17,12 +17,12 @@ from wheelgate.core.errors import Invalid
 from wheelgate.core.names import SUFFIXES
 from wheelgate.formats.requirements import (
     SEPARATELY,
-    Folder,
-    Wants,
+    LocalProject,
+    RequirementSet,
     add_requirement,
     is_location,
-    location_gap,
     parse_hashes,
+    unreachable_reason,
 )
 
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
@@ -35,10 +35,12 @@ _INCLUDES = {"--requirement", "--constraint"}
 
 
 class RequirementsFile(Struct):
-    wants: Wants = field(default_factory=Wants)
+    """One parsed requirements file, with the files and local projects that it names."""
+
+    requirement_set: RequirementSet = field(default_factory=RequirementSet)
     included: list[tuple[str, bool]] = field(default_factory=list)
     """Other files, and whether each holds constraints."""
-    folders: list[Folder] = field(default_factory=list)
+    folders: list[LocalProject] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     """Those that were expanded. Their values may be secrets."""
 
@@ -60,7 +62,9 @@ def parse_requirements(data: bytes, environ: Mapping[str, str]) -> RequirementsF
             except Invalid as error:
                 raise Invalid(f"line {line.line_number}: {error}") from None
     if SEPARATELY in text:
-        parsed.wants.alternatives = [[each] for each in parsed.wants.requirements]
+        parsed.requirement_set.alternatives = [
+            [each] for each in parsed.requirement_set.requirements
+        ]
     return parsed
 
 
@@ -68,7 +72,7 @@ def _expand_and_read(parsed: RequirementsFile, line: str, environ: Mapping[str, 
     names = _VARIABLE.findall(line)
     values = {name: environ[name] for name in names if environ.get(name)}
     parsed.variables |= values
-    gaps = len(parsed.wants.unreachable)
+    gaps = len(parsed.requirement_set.unreachable)
     try:
         _read_line(parsed, _VARIABLE.sub(lambda found: values.get(found[1], found[0]), line))
     except (Invalid, ValueError, pip_format.OptionParsingError) as error:
@@ -78,9 +82,11 @@ def _expand_and_read(parsed: RequirementsFile, line: str, environ: Mapping[str, 
             raise Invalid(f"it is not valid with the value of {', '.join(values)}") from None
         cause = str(getattr(error, "msg", error)).rpartition("parser: error: ")[2].strip()
         raise Invalid(cause) from None
-    for number, gap in enumerate(parsed.wants.unreachable[gaps:], gaps):
+    for number, gap in enumerate(parsed.requirement_set.unreachable[gaps:], gaps):
         if values and gap.partition(" ")[0].lower() not in line.lower():
-            parsed.wants.unreachable[number] = location_gap(f"${{{next(iter(values))}}}")
+            parsed.requirement_set.unreachable[number] = unreachable_reason(
+                f"${{{next(iter(values))}}}"
+            )
 
 
 def _options(text: str) -> tuple[dict[str, Any], list[str]]:
@@ -114,7 +120,7 @@ def _read_line(parsed: RequirementsFile, line: str) -> None:
             if name not in _OF_A_REQUIREMENT:
                 raise Invalid(f"{name} is not an option of a requirement")
             if name != "--hash":
-                parsed.wants.notes.append(f"{name} is not applied")
+                parsed.requirement_set.notes.append(f"{name} is not applied")
         else:
             _read_option(parsed, name, value)
     for location in editables:
@@ -122,7 +128,7 @@ def _read_line(parsed: RequirementsFile, line: str) -> None:
     if is_location(subject):
         _read_location(parsed, subject, is_editable=False)
     elif subject:
-        add_requirement(parsed.wants, subject, parse_hashes(options.get("--hash", ())))
+        add_requirement(parsed.requirement_set, subject, parse_hashes(options.get("--hash", ())))
 
 
 def _read_option(parsed: RequirementsFile, name: str, value: Any) -> None:
@@ -132,16 +138,16 @@ def _read_option(parsed: RequirementsFile, name: str, value: Any) -> None:
                 raise Invalid(f"{name} must name a file on this machine")
             parsed.included.append((path.lstrip("="), name == "--constraint"))
     elif name == "--pre" or (name, value) == ("--all-releases", [":all:"]):
-        parsed.wants.prereleases = True
+        parsed.requirement_set.prereleases = True
     elif name in _OF_A_REQUIREMENT:
         raise Invalid(f"{name} is not an option that can stand on a line of its own")
     elif name not in _HARMLESS:
-        parsed.wants.notes.append(f"{name} is not applied")
+        parsed.requirement_set.notes.append(f"{name} is not applied")
 
 
 def _read_location(parsed: RequirementsFile, text: str, is_editable: bool) -> None:
     path = re.sub(r"\[.*| ;.*", "", text).replace("\\", "/")
     if ":" in path or path.lower().endswith(SUFFIXES):
-        parsed.wants.unreachable.append(location_gap(text))
+        parsed.requirement_set.unreachable.append(unreachable_reason(text))
     else:
-        parsed.folders.append(Folder(path, is_editable))
+        parsed.folders.append(LocalProject(path, is_editable))

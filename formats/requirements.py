@@ -1,4 +1,4 @@
-"""What any input to a prefetch comes down to: requirements, pins, gaps and notes."""
+"""The requirements, pins and notes that every kind of prefetch input is parsed into."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ _GIVEN_NAME = re.compile(r"^([\w.-]+)(?:\[[^]]*\])? ?@ ?[\w+]+:/|[#&]egg=([\w.-]
 
 
 class Pin(NamedTuple):
-    """One release that is wanted."""
+    """One exact release to fetch."""
 
     project: NormalizedName
     version: str
@@ -34,14 +34,14 @@ class Pin(NamedTuple):
         return f"{self.project}=={self.version}"
 
 
-class Folder(NamedTuple):
+class LocalProject(NamedTuple):
     """A project on the user's own disk, relative to the file that names it."""
 
     path: str
     is_editable: bool
 
 
-class Wants(Struct):
+class RequirementSet(Struct):
     """Requirements that are resolved together, and what else their file said."""
 
     requirements: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Wants(Struct):
 
 
 def parse_hashes(texts: Iterable[str]) -> Hashes:
-    """From `algorithm:digest`."""
+    """Parse hashes written as `algorithm:digest`."""
     found = set()
     for text in texts:
         name, _, digest = text.lower().partition(":")
@@ -76,19 +76,23 @@ def parse_requirement(text: str) -> Requirement:
         raise Invalid(f"{shown!r} is not a requirement: {reason}") from error
 
 
-def add_requirement(wants: Wants, text: str, hashes: Hashes = frozenset()) -> None:
+def add_requirement(
+    requirement_set: RequirementSet, text: str, hashes: Hashes = frozenset()
+) -> None:
     requirement = parse_requirement(text)
     if requirement.url:
-        wants.unreachable.append(f"{requirement.name} comes from a URL, not from an index")
+        requirement_set.unreachable.append(
+            f"{requirement.name} comes from a URL, not from an index"
+        )
         return
     requirement.name = normalise(requirement.name)
-    wants.requirements.append(str(requirement))
+    requirement_set.requirements.append(str(requirement))
     if hashes:
         exact = [s.version for s in requirement.specifier if s.operator in ("==", "===")]
         if not exact or "*" in exact[0]:
             raise Invalid(f"{requirement.name} has hashes, so it must be pinned with ==")
         key = NormalizedName(requirement.name), exact[0]
-        wants.hashes[key] = wants.hashes.get(key, frozenset()) | hashes
+        requirement_set.hashes[key] = requirement_set.hashes.get(key, frozenset()) | hashes
 
 
 def is_location(text: str) -> bool:
@@ -96,8 +100,8 @@ def is_location(text: str) -> bool:
     return bool(_LOCATION.match(text)) or (text.lower().endswith(SUFFIXES) and "@" not in text)
 
 
-def location_gap(location: str) -> str:
-    """Says that it cannot be fetched, with no more than its name: a URL may hold a password."""
+def unreachable_reason(location: str) -> str:
+    """Why a path or URL cannot be fetched. It gives only a name: a URL may hold a password."""
     if given := _GIVEN_NAME.search(location):
         name = given[1] or given[2]
     else:
@@ -109,8 +113,8 @@ def location_gap(location: str) -> str:
     return f"{name or 'a requirement'} comes from a URL or a file, not from an index"
 
 
-def conceal(text: str, variables: Mapping[str, str]) -> str:
-    """With `${NAME}` in place of each value, also where it was normalised as a name or a path."""
+def redact_variables(text: str, variables: Mapping[str, str]) -> str:
+    """Put `${NAME}` in place of each value, also where it was normalised as a name or path."""
     for name, value in sorted(variables.items(), key=lambda each: -len(each[1])):
         if words := re.findall(r"[^\W_]+", value):
             spelling = r"[\W_]+".join(words)

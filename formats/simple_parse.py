@@ -83,7 +83,7 @@ _decode_listed = msgspec.json.Decoder(list[_Listed | str | float | bool | None])
 
 
 def parse_page(body: bytes, url: str, project: NormalizedName, layer: str) -> Page:
-    """The page that `url` answered with. Its content type is not trusted."""
+    """Parse the project page that `url` returned. Its content type is not trusted."""
     try:
         if start := _JSON_START.match(body):
             document = _decode_document(memoryview(body)[start.end() :])
@@ -211,6 +211,7 @@ def _hashes(given: object) -> dict[str, str]:
 def _read_html(
     body: bytes, url: str, heading: re.Pattern[bytes] = _INDEX_HEADING
 ) -> tuple[_Document, Iterable[_Entry], str]:
+    # Imported late: an upstream that answers in JSON never needs it.
     from selectolax.lexbor import LexborHTMLParser
 
     # An HTML parser takes quadratic time over deep nesting. Only links matter here, so a page with

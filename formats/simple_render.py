@@ -75,7 +75,7 @@ def _meta(api_version: str, serial: int | None) -> dict[str, object]:
 
 
 def page_json(page: Page, folder: str) -> Iterator[bytes]:
-    """`folder` is the URL of the project's files, relative to the page."""
+    """Render a page as JSON. `folder` is the URL of its files, relative to the page."""
     head: dict[str, object] = {"meta": _meta(_api_version(page), page.serial), "name": page.name}
     if page.status:
         reason = {"reason": page.status_reason} if page.status_reason else {}
@@ -144,7 +144,7 @@ def _link(file: File, folder: str) -> str:
 
 
 def page_html(page: Page, folder: str) -> Iterator[bytes]:
-    """It holds no serial, so that a mirror with its own journal can serve the same bytes."""
+    """Render a page as HTML, with no serial, so that a mirror can serve the same bytes."""
     metas = {
         "repository-version": _api_version(page),
         "project-status": page.status,

@@ -17,11 +17,11 @@ from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.formats.lock_files import parse_toml
 from wheelgate.formats.poetry import Poetry
 from wheelgate.formats.requirements import (
-    Wants,
+    RequirementSet,
     add_requirement,
     is_location,
-    location_gap,
     parse_requirement,
+    unreachable_reason,
 )
 
 MAX_DECLARATION = MIB
@@ -73,6 +73,8 @@ class _Tools(Struct):
 
 
 class Pyproject(Struct, rename="kebab"):
+    """A pyproject.toml file."""
+
     build_system: _BuildSystem = field(default_factory=_BuildSystem)
     project: _Project | None = None
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
@@ -87,29 +89,37 @@ class Pyproject(Struct, rename="kebab"):
         poetry, stated = self._tools().poetry, self.project and self.project.requires_python
         return stated or (poetry.requires_python() if "python" in poetry.dependencies else "")
 
-    def wants(self) -> Wants:
+    def requirement_set(self) -> RequirementSet:
         """Its dependencies, with every extra and group."""
-        project, tools, wants = self.project or _Project(), self._tools(), Wants()
-        main, groups = tools.poetry.requirements(wants)
+        project, tools, requirement_set = (
+            self.project or _Project(),
+            self._tools(),
+            RequirementSet(),
+        )
+        main, groups = tools.poetry.requirements(requirement_set)
         is_poetry = bool(tools.poetry.dependencies or tools.poetry.group)
         is_bare = self.project is None and not self.dependency_groups and not is_poetry
         is_dynamic = {"dependencies", "optional-dependencies"} & set(project.dynamic)
         if is_bare or (is_dynamic and not tools.poetry.dependencies):
-            wants.unreachable.append(
+            requirement_set.unreachable.append(
                 "its dependencies are not all listed under [project]; prefetch its lock file"
             )
         # Poetry's table can give a source to a dependency that is listed under [project].
         sourced = tools.poetry.own_sources()
         listed = [t for t in project.dependencies if not sourced or _name_in(t) not in sourced]
-        base = self._add(wants, tools, [*listed, *main])
+        base = self._add(requirement_set, tools, [*listed, *main])
         groups += [*project.optional_dependencies.values(), *tools.pdm.dev_dependencies.values()]
         groups += [tools.uv.dev_dependencies, tools.rye.dev_dependencies]
         for group in self.dependency_groups.values():
             groups.append([each for each in group if isinstance(each, str)])
-        wants.alternatives = [base + self._add(wants, tools, group) for group in groups if group]
-        wants.constraints = [str(parse_requirement(c)) for c in tools.uv.constraint_dependencies]
-        wants.notes += [f"{key} is not read" for key in _unread(self.tool)]
-        return wants
+        requirement_set.alternatives = [
+            base + self._add(requirement_set, tools, group) for group in groups if group
+        ]
+        requirement_set.constraints = [
+            str(parse_requirement(c)) for c in tools.uv.constraint_dependencies
+        ]
+        requirement_set.notes += [f"{key} is not read" for key in _unread(self.tool)]
+        return requirement_set
 
     def _tools(self) -> _Tools:
         try:
@@ -117,21 +127,25 @@ class Pyproject(Struct, rename="kebab"):
         except ValueError as error:
             raise Invalid(f"its [tool] table is not valid: {error}") from error
 
-    def _add(self, wants: Wants, tools: _Tools, texts: list[str]) -> list[str]:
-        before = len(wants.requirements)
+    def _add(self, requirement_set: RequirementSet, tools: _Tools, texts: list[str]) -> list[str]:
+        before = len(requirement_set.requirements)
         sources = {fold(name): source for name, source in tools.uv.sources.items()}
         own_name = fold((self.project and self.project.name) or tools.poetry.name)
         for text in texts:
             if text.startswith("-e ") or is_location(text):  # PDM and Rye allow these.
-                wants.unreachable.append(location_gap(text.removeprefix("-e ").strip()))
+                requirement_set.unreachable.append(
+                    unreachable_reason(text.removeprefix("-e ").strip())
+                )
                 continue
             name = _name_in(text)
             source = sources.get(name, [])
             if any("index" not in s for s in (source if isinstance(source, list) else [source])):
-                wants.unreachable.append(f"{name} has a source of its own; prefetch uv.lock")
+                requirement_set.unreachable.append(
+                    f"{name} has a source of its own; prefetch uv.lock"
+                )
             elif name != own_name:
-                add_requirement(wants, text)
-        return wants.requirements[before:]
+                add_requirement(requirement_set, text)
+        return requirement_set.requirements[before:]
 
 
 def _name_in(requirement: str) -> str:
@@ -156,6 +170,8 @@ def parse_pyproject(text: str) -> Pyproject:
 
 
 class Sdist(Struct):
+    """The requirements that an sdist declares, and whether they are known to be complete."""
+
     requires: list[str]
     requires_python: str | None
     build_requires: list[str]

@@ -44,6 +44,8 @@ def _modern(platform: str) -> str:
 
 
 class Platform(NamedTuple):
+    """An operating system and a processor, and optionally the system's release."""
+
     system: str
     machine: str
     release: tuple[int, int] | None = None
@@ -71,12 +73,12 @@ class Platform(NamedTuple):
 
     @property
     def triple(self) -> str:
-        """As uv spells it."""
+        """The platform's name in uv."""
         return f"{self.machine}-{_TRIPLES[self.system]}"
 
     @property
     def own_machine(self) -> str:
-        """As the system itself spells it."""
+        """The processor's name on that system."""
         if self.system == "windows":
             return {"x86_64": "AMD64", "aarch64": "ARM64"}.get(self.machine, self.machine)
         return "arm64" if (self.system, self.machine) == ("macos", "aarch64") else self.machine
@@ -125,7 +127,7 @@ def _allows(requires_python: str, version: str) -> bool:
 
 
 class Target(NamedTuple):
-    """Where packages are to be installed. With no patch number, any patch release."""
+    """A Python version and platform to install on. With no patch number, any patch release."""
 
     minor: int
     patch: int | None
@@ -157,7 +159,7 @@ class Target(NamedTuple):
         return any(_allows(requires_python or "", each) for each in self.versions)
 
     def meets(self, marker: str | None) -> bool:
-        """With every extra and dependency group allowed."""
+        """Whether a marker is true here, with every extra and dependency group allowed."""
         if not marker:
             return True
         try:

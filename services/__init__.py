@@ -1,1 +1,1 @@
-"""What a person asks for, written once for commands, the API and web pages."""
+"""The operations that commands, the API and the web pages share."""

@@ -1,4 +1,4 @@
-"""The journal and the audit trail, as one caller may see them."""
+"""The journal and the audit trail, as one principal may see them."""
 
 from msgspec import Struct
 
@@ -16,6 +16,8 @@ _LOGS: dict[str, Log] = {"": "journal", "journal": "journal", "audit": "audit"}
 
 
 class Event(Struct):
+    """One row of the journal or the audit trail."""
+
     id: int
     """In the journal, the serial."""
     at: str | None
@@ -27,13 +29,15 @@ class Event(Struct):
 
 
 class Activity(Struct):
+    """One page of events, newest first."""
+
     log: Log
     events: list[Event]
     next_before: int | None
 
 
 async def activity(db: Database, visibility: Visibility, name: str, wanted: Filter) -> Activity:
-    """An anonymous caller is not told who acted, since that is a token's name."""
+    """A page of a log. An anonymous principal is not told who acted: that is a token's name."""
     principal = visibility.principal
     if (log := _LOGS.get(name)) is None:
         raise Invalid("log is journal or audit")
@@ -52,6 +56,6 @@ async def activity(db: Database, visibility: Visibility, name: str, wanted: Filt
     events = [
         event(row)
         for row in rows[:PER_PAGE]
-        if scope is None or visibility.sees(row.index_name or "", row.project)
+        if scope is None or visibility.may_see(row.index_name or "", row.project)
     ]
     return Activity(log, events, rows[PER_PAGE - 1].id if len(rows) > PER_PAGE else None)

@@ -1,4 +1,4 @@
-"""What a release says about itself, for the JSON API and the web pages."""
+"""A release's core metadata, for the JSON API and the web pages."""
 
 from functools import partial
 

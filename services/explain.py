@@ -1,4 +1,4 @@
-"""Which layer answers for a project, what is left out, and by which rule."""
+"""Explaining which layer answers for a project, and which rule leaves each file out."""
 
 from msgspec import Struct
 
@@ -16,6 +16,8 @@ from wheelgate.store.tables.cached_files import CachedFile, is_cached
 
 
 class LayerVerdict(Struct):
+    """Whether one layer answers for the project, and why."""
+
     name: str
     kind: str
     answers: bool
@@ -23,6 +25,8 @@ class LayerVerdict(Struct):
 
 
 class FileVerdict(Struct):
+    """One file, and the rule that leaves it out, if any."""
+
     filename: str
     version: str
     layer: str
@@ -38,6 +42,8 @@ class FileVerdict(Struct):
 
 
 class Explanation(Struct):
+    """How an index answers for a project, by layer and by file."""
+
     index: str
     project: NormalizedName
     blocked: str | None
@@ -59,15 +65,15 @@ class Explainer:
         index: str,
         project: NormalizedName,
     ) -> tuple[Explanation, Lookup]:
-        """Makes no call to an upstream that a request for the page would not."""
+        """Explain a project's page, with no upstream call that the page would not make."""
         indexes = self._indexes
         self._access.require_read(principal, indexes[index].name, project)
         found = await indexes[index].look_up(Query(project))
         layers, left_out = [], list(found.excluded)
-        held: dict[str, dict[str, CachedFile]] = {}
+        cached: dict[str, dict[str, CachedFile]] = {}
         for name in indexes.graph.layers_of_kind(index, *LOCAL_KINDS, "cached"):
             if name in indexes.cached:
-                held[name] = await self._db.read(cached_files.of_project, name, project)
+                cached[name] = await self._db.read(cached_files.of_project, name, project)
             if name in found.layers:
                 note = "has the project" if len(found.layers) > 1 else "owns the name"
             else:
@@ -84,7 +90,7 @@ class Explainer:
                 file.size,
                 file.upload_time,
                 file.yanked,
-                held=not file.url or is_cached(file, held[file.layer].get(file.filename)),
+                held=not file.url or is_cached(file, cached[file.layer].get(file.filename)),
                 left_out=rule,
                 until=iso(until) if until else None,
             )

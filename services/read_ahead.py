@@ -23,6 +23,7 @@ from wheelgate.core.units import MIB
 from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.overlay.registry import Indexes
 
+# These are imported late below: a server with no cache miss need not load packaging's parsers.
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
@@ -47,8 +48,8 @@ REMEMBERED_FOR = 60.0
 
 
 @dataclass
-class _Trail:
-    """Everything that follows from one miss."""
+class _Traversal:
+    """One walk through the dependencies, started by one cache miss."""
 
     index: str
     machine: "Target"
@@ -56,6 +57,8 @@ class _Trail:
 
 
 class ReadAhead:
+    """Background fetches of the pages, metadata and wheels that an installer will need."""
+
     def __init__(
         self, enabled: bool, indexes: Indexes, counters: Counters, real_requests: Callable[[], int]
     ) -> None:
@@ -70,51 +73,53 @@ class ReadAhead:
         self._tasks: SingleFlight[None] = SingleFlight()
         self._pages = asyncio.Semaphore(PAGES_AT_ONCE)
         self._wheels = asyncio.Semaphore(WHEELS_AT_ONCE)
-        self._begun: TTLCache[tuple[object, ...], int] = TTLCache(20_000, REMEMBERED_FOR)
+        self._started: TTLCache[tuple[object, ...], int] = TTLCache(20_000, REMEMBERED_FOR)
         self._unused: TTLCache[str, bool] = TTLCache(20_000, 10 * REMEMBERED_FOR)
         self._minute, self._spent = 0, 0
         self._metadata_read_at = -RESOLVING_FOR
 
     def page_read(self, index: str, page: Page, user_agent: str) -> None:
-        if not self._was_ready(page.name) and (trail := self._trail(index, page.files, user_agent)):
+        if not self._record_use(page.name) and (
+            traversal := self._traversal(index, page.files, user_agent)
+        ):
             self._start(
-                ("page", index, page.name, trail.machine),
-                partial(self._choose, trail, page, None, 0),
+                ("page", index, page.name, traversal.machine),
+                partial(self._choose_wheel, traversal, page, None, 0),
             )
 
     def metadata_read(
         self, index: str, project: NormalizedName, file: File, user_agent: str
     ) -> None:
-        self._was_ready(file.filename + METADATA)
-        if trail := self._trail(index, [file], user_agent):
+        self._record_use(file.filename + METADATA)
+        if traversal := self._traversal(index, [file], user_agent):
             self._metadata_read_at = time.monotonic()
             self._start(
                 ("wheel", file.layer, file.filename), partial(self._fetch_wheel, project, file)
             )
-            self._follow(trail, project, file, frozenset(), 0)
+            self._fetch_dependencies(traversal, project, file, frozenset(), 0)
 
     def file_read(self, file: File) -> None:
-        self._was_ready(file.filename)
+        self._record_use(file.filename)
 
     async def close(self) -> None:
         self._public = set()
         await self._tasks.finish(0)
 
-    def _trail(self, index: str, files: list[File], user_agent: str) -> _Trail | None:
+    def _traversal(self, index: str, files: list[File], user_agent: str) -> _Traversal | None:
         """Only from public files: what a private one requires may be a private name."""
         if not (files and files[-1].layer in self._public and "{" in user_agent):
             return None
         from wheelgate.formats.installers import machine_of
 
         machine = machine_of(user_agent)
-        return machine and _Trail(index, machine)
+        return machine and _Traversal(index, machine)
 
-    def _was_ready(self, name: str) -> bool:
+    def _record_use(self, name: str) -> bool:
         if was_ready := self._unused.pop(name, False):
             self._counters["read_ahead", "used"] += 1
         return was_ready
 
-    def _note(self, name: str) -> None:
+    def _record_fetch(self, name: str) -> None:
         if name not in self._unused:
             self._unused[name] = True
             self._counters["read_ahead", "fetched"] += 1
@@ -124,15 +129,15 @@ class ReadAhead:
             with suppress(WheelgateError):  # A real request will meet the failure and report it.
                 await work()
 
-        if self._public and key not in self._begun and len(self._tasks) < MAX_WAITING:
-            self._begun[key] = 1
+        if self._public and key not in self._started and len(self._tasks) < MAX_WAITING:
+            self._started[key] = 1
             self._tasks.start(key, quietly)
 
-    def _must_yield(self) -> bool:
+    def _is_busy(self) -> bool:
         is_resolving = time.monotonic() < self._metadata_read_at + RESOLVING_FOR
         return self._real_requests() >= (BUSY_RESOLVING if is_resolving else BUSY)
 
-    def _can_afford(self, file: File) -> bool:
+    def _reserve_bytes(self, file: File) -> bool:
         if (minute := int(time.monotonic() // 60)) != self._minute:
             self._minute, self._spent = minute, 0
         if file.size is None or file.size > min(SMALL_WHEEL, BYTES_PER_MINUTE - self._spent):
@@ -142,37 +147,50 @@ class ReadAhead:
 
     async def _fetch_wheel(self, project: NormalizedName, file: File) -> None:
         files, count = self._indexes.cached_files[file.layer], ("wheels", project)
-        if self._begun.get(count, 0) < WHEELS_PER_PROJECT and not await files.stored(project, file):
-            self._begun[count] = self._begun.get(count, 0) + 1
-            if self._can_afford(file):
-                self._note(file.filename)
+        if self._started.get(count, 0) < WHEELS_PER_PROJECT and not await files.stored(
+            project, file
+        ):
+            self._started[count] = self._started.get(count, 0) + 1
+            if self._reserve_bytes(file):
+                self._record_fetch(file.filename)
                 async with self._wheels:
                     while self._real_requests() >= BUSY:  # noqa: ASYNC110
                         await asyncio.sleep(0.02)
                     await files.fetch(project, file)
 
-    async def _choose(
-        self, trail: _Trail, page: Page, wanted: "Requirement | None", depth: int
+    async def _choose_wheel(
+        self, traversal: _Traversal, page: Page, requirement: "Requirement | None", depth: int
     ) -> None:
         from packaging.specifiers import SpecifierSet
 
         from wheelgate.formats.installers import likely_wheel
 
-        if self._must_yield():
+        if self._is_busy():
             return
-        versions = wanted.specifier if wanted else SpecifierSet()
+        versions = requirement.specifier if requirement else SpecifierSet()
         file = await compute(
-            len(page.files) / 4, partial(likely_wheel, page.files, trail.machine, versions)
+            len(page.files) / 4, partial(likely_wheel, page.files, traversal.machine, versions)
         )
         if file and file.layer in self._public:
             # Without separate metadata, it is the wheel itself that gets fetched.
-            if file.metadata is None and not self._can_afford(file):
+            if file.metadata is None and not self._reserve_bytes(file):
                 return
-            self._note(file.filename if file.metadata is None else file.filename + METADATA)
-            self._follow(trail, page.name, file, frozenset(wanted.extras if wanted else ()), depth)
+            self._record_fetch(file.filename if file.metadata is None else file.filename + METADATA)
+            self._fetch_dependencies(
+                traversal,
+                page.name,
+                file,
+                frozenset(requirement.extras if requirement else ()),
+                depth,
+            )
 
-    def _follow(
-        self, trail: _Trail, project: NormalizedName, file: File, extras: frozenset[str], depth: int
+    def _fetch_dependencies(
+        self,
+        traversal: _Traversal,
+        project: NormalizedName,
+        file: File,
+        extras: frozenset[str],
+        depth: int,
     ) -> None:
         async def follow() -> None:
             from wheelgate.formats.installers import needed
@@ -180,33 +198,36 @@ class ReadAhead:
             async with self._pages:
                 body = await self._indexes.sources[file.layer].metadata(project, file)
             requires = parse_fields(body).get("requires_dist", []) if depth < MAX_DEPTH else []
-            for wanted in await compute(
-                len(requires) * 10, lambda: list(needed(requires, trail.machine, extras))
+            for requirement in await compute(
+                len(requires) * 10, lambda: list(needed(requires, traversal.machine, extras))
             ):
-                if trail.projects_left > 0:
-                    trail.projects_left -= 1
+                if traversal.projects_left > 0:
+                    traversal.projects_left -= 1
                     key = (
                         "need",
-                        trail.index,
-                        wanted.name,
-                        str(wanted.specifier),
-                        *sorted(wanted.extras),
+                        traversal.index,
+                        requirement.name,
+                        str(requirement.specifier),
+                        *sorted(requirement.extras),
                     )
                     self._start(
-                        (*key, trail.machine), partial(self._visit, trail, wanted, depth + 1)
+                        (*key, traversal.machine),
+                        partial(self._fetch_dependency, traversal, requirement, depth + 1),
                     )
 
-        self._start(("metadata", trail.index, file.filename, extras, trail.machine), follow)
+        self._start(("metadata", traversal.index, file.filename, extras, traversal.machine), follow)
 
-    async def _visit(self, trail: _Trail, wanted: "Requirement", depth: int) -> None:
-        project = normalise(wanted.name)
+    async def _fetch_dependency(
+        self, traversal: _Traversal, requirement: "Requirement", depth: int
+    ) -> None:
+        project = normalise(requirement.name)
         async with self._pages:
-            if self._must_yield():
+            if self._is_busy():
                 return
             # The same decision as a request gets, so an owned or denied name goes no further.
-            found = await self._indexes[trail.index].look_up(Query(project))
+            found = await self._indexes[traversal.index].look_up(Query(project))
         if found.page and not found.blocked and not self._public.isdisjoint(found.layers):
-            if ("seen", project) not in self._begun:
-                self._begun["seen", project] = 1
-                self._note(project)
-            await self._choose(trail, found.page, wanted, depth)
+            if ("seen", project) not in self._started:
+                self._started["seen", project] = 1
+                self._record_fetch(project)
+            await self._choose_wheel(traversal, found.page, requirement, depth)

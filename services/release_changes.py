@@ -26,6 +26,8 @@ class Selected(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The files that one change would affect."""
+
     verb: Verb
     hosted: Sequence[HostedFile] = ()
     """To change in their own index."""

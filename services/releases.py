@@ -21,7 +21,10 @@ MAX_REASON = 1000
 
 
 class Releases:
-    """Each method checks the caller's grants. Those that change files return their names."""
+    """The service that changes releases.
+
+    Each method checks the principal's grants. Those that change files return their names.
+    """
 
     def __init__(self, store: Store, indexes: Indexes, access: Access) -> None:
         self._graph = indexes.graph
@@ -48,7 +51,7 @@ class Releases:
                 principal.require(action, name, project)
             if plan.overridden:
                 principal.require(action, index, project)
-            return _carry_out(connection, principal.name, plan, index, selection, reason)
+            return _apply_plan(connection, principal.name, plan, index, selection, reason)
 
         rows, overridden = await self._store.db.write(write)
         if act == "purge":
@@ -140,7 +143,7 @@ class Releases:
         self._access.require_read(principal, self._indexes[index].name, project)
 
 
-def _carry_out(
+def _apply_plan(
     connection: Connection, actor: str, plan: Plan, index: str, selection: Selection, reason: str
 ) -> tuple[list[HostedFile], list[str]]:
     project, verb = selection.project, plan.verb

@@ -21,6 +21,8 @@ _NO_FILE = "-"
 
 
 class Hit(Struct):
+    """One project that a search found."""
+
     project: NormalizedName
     summary: str
     index: str
@@ -37,6 +39,8 @@ class Exact(Struct):
 
 
 class Results(Struct):
+    """One page of search results."""
+
     results: list[Hit]
     exact: Exact | None
     next_page: int | None
@@ -62,7 +66,7 @@ async def search(
     candidates = await db.read(
         stored.find, visibility.scope(layers), cached, words, start, start + PER_PAGE + 1
     )
-    offered = (_offer(indexes, visibility, through, each) for each in candidates[:PER_PAGE])
+    offered = (_visible_hit(indexes, visibility, through, each) for each in candidates[:PER_PAGE])
     hits = [hit for hit in await asyncio.gather(*offered) if hit]
     exact = None
     if page == 1 and len(words) == 1 and VALID_NAME.fullmatch(words[0]):
@@ -72,15 +76,15 @@ async def search(
     return Results(hits, exact, page + 1 if has_more else None)
 
 
-async def _offer(
+async def _visible_hit(
     indexes: Indexes, visibility: Visibility, through: list[str], candidate: stored.Candidate
 ) -> Hit | None:
-    """The same decision as for the project's page: access, ownership and policy."""
+    """The hit, if access, ownership and policy would allow the project's page."""
     layer, project, summary = candidate
     kind = indexes.graph[layer].kind
-    ways = [name for name in visibility.ways_to(layer, project) if name in through]
+    readable = [name for name in visibility.ways_to(layer, project) if name in through]
     # A public namesake that the first index shadows or blocks is not advertised by a side door.
-    for index in ways[:1] if kind == "cached" else ways:
+    for index in readable[:1] if kind == "cached" else readable:
         found = await indexes[index].look_up(Query(project, (_NO_FILE,), stored_only=True))
         if layer in found.layers and not found.blocked:
             return Hit(project, summary, index, layer, kind)

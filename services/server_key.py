@@ -24,13 +24,15 @@ def current_fingerprint(connection: Connection) -> str:
 
 
 class ServerKeys:
+    """The service that reads, creates and replaces the signing key."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self._numbers = CachedQuery(db, _KEY, _read)
         self._making: SingleFlight[None] = SingleFlight()
 
     async def current(self) -> tuple[ServerKey, CacheDependency]:
-        """Made on first use."""
+        """The current key, created on first use."""
         while (numbers := await self._numbers.get()) is None:
             await self._making.share(None, lambda: self._make("first use", replace=False))
         return ServerKey(numbers), self._numbers.dependency

@@ -1,4 +1,4 @@
-"""How the gateway is doing, as one caller may see it."""
+"""The gateway's status for the operations page, limited to what a principal may see."""
 
 import time
 from contextlib import suppress
@@ -24,10 +24,12 @@ State = Literal["up", "idle", "failing", "down", "offline"]
 
 
 class UpstreamStatus(Struct):
+    """The health of one cached index's upstream."""
+
     index: str
     state: State
     urls: list[str]
-    """Empty unless the caller is an admin of the index."""
+    """Empty unless the principal is an admin of the index."""
     answered: int
     failed: int
     stale_serials: int
@@ -35,6 +37,8 @@ class UpstreamStatus(Struct):
 
 
 class FollowerStatus(Struct):
+    """How far one follower is behind its origin."""
+
     index: str
     cursor: int | None
     lag_seconds: int | None
@@ -44,12 +48,16 @@ class FollowerStatus(Struct):
 
 
 class Downloaded(Struct):
+    """A project's download count."""
+
     index: str
     project: NormalizedName
     downloads: int
 
 
 class Removal(Struct):
+    """A file that its upstream stopped listing."""
+
     index: str
     project: NormalizedName
     filename: str
@@ -57,6 +65,8 @@ class Removal(Struct):
 
 
 class OfflineMiss(Struct):
+    """A request that failed because the gateway is offline."""
+
     index: str
     project: NormalizedName
     version: str
@@ -64,6 +74,8 @@ class OfflineMiss(Struct):
 
 
 class Status(Struct):
+    """The gateway's traffic, cache, upstreams and followers over one period."""
+
     period: str
     total: Traffic
     traffic: list[Traffic]
@@ -121,15 +133,15 @@ def _read(
         [
             _upstream(indexes, name, rows, name in down, name in managed)
             for name in indexes.cached
-            if visibility.is_admin or visibility.sees(name)
+            if visibility.is_admin or visibility.may_see(name)
         ],
         [
             _follower(name, followed.progress(connection, name), visibility, now)
             for name in indexes.followers
-            if visibility.is_admin or visibility.sees(name)
+            if visibility.is_admin or visibility.may_see(name)
         ],
-        [Downloaded(*row) for row in top if visibility.sees(*row[:2])],
-        [Removal(*row[:3], iso(row[3])) for row in removed if visibility.sees(*row[:2])],
+        [Downloaded(*row) for row in top if visibility.may_see(*row[:2])],
+        [Removal(*row[:3], iso(row[3])) for row in removed if visibility.may_see(*row[:2])],
         [OfflineMiss(*row[:3], iso(row.at)) for row in missed],
     )
 

@@ -1,4 +1,4 @@
-"""From the hourly counters to requests, hit rate and bytes saved."""
+"""Requests, hit rate and bytes saved, computed from the hourly counters."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,6 +14,8 @@ Counted = tuple[int, Series, float]
 
 
 class Period(NamedTuple):
+    """A reporting period: a number of steps, each so many seconds long."""
+
     step: int
     steps: int
 
@@ -25,6 +27,8 @@ PERIODS = {"24h": Period(HOUR, 24), "7d": Period(6 * HOUR, 28), "30d": Period(24
 
 
 class Traffic(Struct):
+    """The traffic totals for one span of time."""
+
     start: str
     requests: int
     """For listings, files and uploads. Health checks and the like are not counted."""

@@ -1,4 +1,4 @@
-"""Download counts and the tally, kept in memory and written in batches."""
+"""Download counts and metric counters, kept in memory and written in batches."""
 
 import asyncio
 import time
@@ -18,6 +18,8 @@ MAX_PENDING = 20_000
 
 
 class Usage:
+    """The counts that have not been written to the database yet."""
+
     def __init__(self, db: Database, counters: Counters) -> None:
         self._db = db
         self._counters = counters
@@ -39,16 +41,16 @@ class Usage:
     async def _flush(self) -> None:
         counts, self._counts = self._counts, defaultdict(int)
         now, totals = time.time(), dict(self._counters)
-        risen = {key: n - self._written.get(key, 0) for key, n in totals.items()}
-        risen = {key: n for key, n in risen.items() if n}
+        increments = {key: n - self._written.get(key, 0) for key, n in totals.items()}
+        increments = {key: n for key, n in increments.items() if n}
 
         def write(connection: Connection) -> None:
             cached_files.touch(connection, {download for download, _ in counts}, now)
             files = {key: n for key, n in counts.items() if not key[0][2].endswith(METADATA)}
             downloads.add(connection, iso(now)[:10], files)
-            hourly_counters.add(connection, now, risen)
+            hourly_counters.add(connection, now, increments)
 
-        if counts or risen:
+        if counts or increments:
             try:
                 await self._db.write_nondurable(write)
             except StorageError:

@@ -1,4 +1,4 @@
-"""Which indexes one caller is shown. `Access` decides; this asks it about whole lists."""
+"""Which indexes one principal is shown. `Access` decides; this asks it about whole lists."""
 
 from collections.abc import Iterable
 
@@ -10,6 +10,8 @@ from wheelgate.store.tables.scope import Globs, Scope
 
 
 class Visibility:
+    """The indexes and projects that one principal may see."""
+
     def __init__(
         self, graph: IndexGraph, access: Access, principal: Principal, mounted: str
     ) -> None:
@@ -26,7 +28,7 @@ class Visibility:
             for name in exposed
             if any(access.may_read(principal, name, glob) for glob in (None, *self._globs))
         ]
-        """Those in which the caller can read something: the default, then the widest."""
+        """Those in which the principal can read something: the default, then the widest."""
         self.is_partial = len(self.indexes) < len(exposed)
 
     @property
@@ -40,21 +42,21 @@ class Visibility:
     def require(self, index: str) -> None:
         self._access.require_read(self.principal, index)
 
-    def sees(self, layer: str, project: NormalizedName | None = None) -> bool:
+    def may_see(self, layer: str, project: NormalizedName | None = None) -> bool:
         return self._access.may_see(self.principal, layer, project)
 
     def scope(self, layers: Iterable[str] | None = None) -> Scope:
-        """It narrows a query. Ask `sees` of each row that comes back."""
+        """A filter that narrows a query. Still check each returned row with `may_see`."""
         scope: dict[str, Globs] = {}
         for layer in self._graph if layers is None else layers:
-            if self.sees(layer):
+            if self.may_see(layer):
                 scope[layer] = None
-            elif globs := [glob for glob in self._globs if self.sees(layer, glob)]:
+            elif globs := [glob for glob in self._globs if self.may_see(layer, glob)]:
                 scope[layer] = globs
         return scope
 
     def ways_to(self, layer: str, project: NormalizedName) -> list[str]:
-        """The indexes through which the caller can read a layer's project, the best first."""
+        """The indexes through which the principal can read a layer's project, the best first."""
         return [
             name
             for name in self.indexes

@@ -1,4 +1,4 @@
-"""Making the store agree with a bundle's entries, inside one write."""
+"""Applying a bundle's entries to the store, in one write transaction."""
 
 import time
 from collections import defaultdict
@@ -36,6 +36,8 @@ ACTOR = "bundle import"
 
 
 class Applier:
+    """Writes a bundle's entries to the database."""
+
     def __init__(
         self, connection: Connection, blobs: Blobs, staged: Path, sources: Mapping[str, str]
     ) -> None:

@@ -12,7 +12,7 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.upstream.index import NOT_CACHED
 
 
-class _Answer:
+class _IndexVerdict:
     """What one index says of one layer's files of a project."""
 
     def __init__(self, index: str, layer: str, is_cached: bool, found: Lookup) -> None:
@@ -42,7 +42,7 @@ class _Answer:
 class Decision:
     """The verdicts on one layer's files of a project."""
 
-    def __init__(self, own: _Answer, views: list[_Answer], chosen: list[str]) -> None:
+    def __init__(self, own: _IndexVerdict, views: list[_IndexVerdict], chosen: list[str]) -> None:
         self._own = own
         self._views = views
         self._chosen = [view for view in views if view.index in chosen]
@@ -72,13 +72,13 @@ class Decision:
         """Whether the layer leaves the file out because the upstream stopped listing it."""
         return not self.is_refused and "(on_removal of " in self._own.rules.get(filename, "")
 
-    def _reason(self, views: list[_Answer], filename: str) -> str | None:
+    def _reason(self, views: list[_IndexVerdict], filename: str) -> str | None:
         reasons = [view.reason(filename) for view in views]
         return reasons[0] if all(reasons) else self._own.reason(filename)
 
 
 class ExportPolicy:
-    """`named` are the indexes that the export was limited to, if any."""
+    """Decides which files are exported. `named` are the indexes it is limited to, if any."""
 
     def __init__(self, indexes: Indexes, named: Sequence[str]) -> None:
         graph = indexes.graph
@@ -105,7 +105,7 @@ class ExportPolicy:
     async def decide(self, layer: str, project: NormalizedName) -> Decision:
         views, is_cached = self.views(layer), layer in self._indexes.cached
         answers = {
-            name: _Answer(name, layer, is_cached, await self.look_up(name, project))
+            name: _IndexVerdict(name, layer, is_cached, await self.look_up(name, project))
             for name in {layer, *views}
         }
         return Decision(answers[layer], [answers[name] for name in views], self.chosen(layer))

@@ -36,6 +36,8 @@ _FOLDERS = ("pages", "metadata", "blobs")
 
 
 class ExportOptions(NamedTuple):
+    """What to export, and where to write it."""
+
     out: Path
     key: Path
     since: Path | None = None
@@ -46,6 +48,8 @@ class ExportOptions(NamedTuple):
 
 
 class Exported(Struct):
+    """The report of an export."""
+
     bundle: Summary
     parts: list[str]
     manifest: str
@@ -59,7 +63,7 @@ class _Source(Struct):
 
 
 def _next_number(connection: Connection) -> _Source:
-    """From the clock, so that it still rises after this gateway is restored from a backup."""
+    """The next sequence number, from the clock so that it rises even after a restore."""
     source = state.get(connection, _SOURCE, _Source) or _Source(secrets.token_hex(32), 0)
     source.sequence = max(source.sequence + 1, time.time_ns() // 1000)
     state.put(connection, _SOURCE, source)
@@ -67,11 +71,11 @@ def _next_number(connection: Connection) -> _Source:
 
 
 async def export(
-    store: Store, indexes: Indexes, offline: Indexes, order: ExportOptions, progress: Progress
+    store: Store, indexes: Indexes, offline: Indexes, options: ExportOptions, progress: Progress
 ) -> Exported:
-    """`offline` are the same indexes with no upstream, through which lock files are read."""
-    key = signing_key(order.key)
-    earlier = earlier_manifest(order.since) if order.since else None
+    """Write a bundle. `offline` are the same indexes with no upstream, to read lock files."""
+    key = signing_key(options.key)
+    earlier = earlier_manifest(options.since) if options.since else None
     # One at a time, so that a later number is always a later snapshot.
     async with store.db.exclusive("bundle export") as alone:
         if not alone:
@@ -79,30 +83,32 @@ async def export(
         source = await store.db.write(_next_number)
         base = bundles.decode_manifest(earlier) if earlier else None
         if base and base.source != source.id:
-            raise Invalid(f"{order.since} was exported by another gateway")
-        scope = await _scope(store, indexes, offline, order)
-        survey = ManifestBuilder(store.db, scope, base.changed + base.unchanged if base else [])
-        warnings = await _refresh(indexes, scope.policy, await survey.cached_projects())
+            raise Invalid(f"{options.since} was exported by another gateway")
+        scope = await _scope(store, indexes, offline, options)
+        builder = ManifestBuilder(store.db, scope, base.changed + base.unchanged if base else [])
+        warnings = await _refresh(indexes, scope.policy, await builder.cached_projects())
         with store.temp_dir.new() as spool:
-            await survey.take(spool)
-            _require_locked(scope, survey.left_out)
-            manifest = _manifest(survey, source, earlier)
+            await builder.build(spool)
+            _require_locked(scope, builder.left_out)
+            manifest = _manifest(builder, source, earlier)
             data = bundles.encode_manifest(manifest)
             summary = summarise(data, manifest, key.public_key())
-            with closing(volumes.Writer(order.out, summary.size, order.part_size)) as writer:
-                packer = _Packer(store, survey, spool, writer)
-                packer.add(bundles.MANIFEST, data)
-                packer.add(bundles.SIGNATURE, key.sign(data))
-                await packer.add_all(manifest.members, summary.size, progress)
-    small = order.out.with_name(f"{order.out.name}.manifest")
+            with closing(volumes.Writer(options.out, summary.size, options.part_size)) as writer:
+                tar_writer = _TarWriter(store, builder, spool, writer)
+                tar_writer.add(bundles.MANIFEST, data)
+                tar_writer.add(bundles.SIGNATURE, key.sign(data))
+                await tar_writer.add_all(manifest.members, summary.size, progress)
+    small = options.out.with_name(f"{options.out.name}.manifest")
     with file_errors("write", small):
         small.write_bytes(data)
     parts = list(map(str, writer.paths))
-    return Exported(summary, parts, str(small), warnings + survey.warnings, sorted(survey.left_out))
+    return Exported(
+        summary, parts, str(small), warnings + builder.warnings, sorted(builder.left_out)
+    )
 
 
 def _require_locked(scope: Scope, left_out: list[LeftOut]) -> None:
-    """--lock promises a complete set, and the refresh may have just blocked a part of it."""
+    """Fail if --lock's set is incomplete: the refresh may just have blocked a part."""
     if lines := [
         f"{each.filename}: {each.reason}"
         for each in left_out
@@ -111,27 +117,27 @@ def _require_locked(scope: Scope, left_out: list[LeftOut]) -> None:
         raise Blocked(_listing("Nothing was exported, as the lock needs blocked files", lines))
 
 
-def _manifest(survey: ManifestBuilder, source: _Source, earlier: bytes | None) -> Manifest:
-    changed = {entry.identity for entry in survey.changed}
+def _manifest(builder: ManifestBuilder, source: _Source, earlier: bytes | None) -> Manifest:
+    changed = {entry.identity for entry in builder.changed}
     return Manifest(
         source=source.id,
         sequence=source.sequence,
         since=bundles.bundle_id(earlier) if earlier else None,
-        members=sorted(survey.members.values(), key=lambda m: (_FOLDERS.index(m.folder), m)),
-        changed=sorted(survey.changed, key=lambda entry: entry.identity),
-        unchanged=[entry for key, entry in survey.entries.items() if key not in changed],
+        members=sorted(builder.members.values(), key=lambda m: (_FOLDERS.index(m.folder), m)),
+        changed=sorted(builder.changed, key=lambda entry: entry.identity),
+        unchanged=[entry for key, entry in builder.entries.items() if key not in changed],
     )
 
 
-async def _scope(store: Store, indexes: Indexes, offline: Indexes, order: ExportOptions) -> Scope:
+async def _scope(store: Store, indexes: Indexes, offline: Indexes, options: ExportOptions) -> Scope:
     graph = indexes.graph
-    named = [indexes[name].name for name in order.indexes]
+    named = [indexes[name].name for name in options.indexes]
     files = None
-    if order.locks:
+    if options.locks:
         if len(named) > 1:
             raise Invalid("A lock file is read through one index; give --index once")
         named = [chosen_index(graph, named[0] if named else None)]
-        files = await _locked_files(store, offline, named[0], order)
+        files = await _locked_files(store, offline, named[0], options)
     layers = {layer for name in named or graph for layer in graph.tree(name)}
     # A file that an overlay hides must not come back because only its layer was exported.
     governing = {name for layer in layers for name in graph.containing(layer)}
@@ -140,13 +146,15 @@ async def _scope(store: Store, indexes: Indexes, offline: Indexes, order: Export
 
 
 async def _locked_files(
-    store: Store, offline: Indexes, index: str, order: ExportOptions
+    store: Store, offline: Indexes, index: str, options: ExportOptions
 ) -> set[FileRef]:
     report = await prefetch(
-        store, offline, index, order.locks, list(order.targets), lambda *_: None
+        store, offline, index, options.locks, list(options.targets), lambda *_: None
     )
-    if report.gaps:
-        raise NotFound(_listing("Nothing was exported; run wheelgate prefetch first", report.gaps))
+    if report.missing_lines:
+        raise NotFound(
+            _listing("Nothing was exported; run wheelgate prefetch first", report.missing_lines)
+        )
     return {file for target in report.targets for file in target.files}
 
 
@@ -158,7 +166,7 @@ def _listing(heading: str, lines: list[str]) -> str:
 async def _refresh(
     indexes: Indexes, policy: ExportPolicy, projects: list[tuple[str, NormalizedName]]
 ) -> list[str]:
-    """Nobody may have asked for a page since its file was yanked or removed."""
+    """Refresh the pages, which may be older than a yank or a removal."""
     failures: dict[str, list[str]] = {}
     layers: dict[NormalizedName, list[str]] = {}
     for layer, project in projects:
@@ -199,17 +207,17 @@ async def _refresh(
     return [f"Some pages of {name} may be out of date: {why[0]}" for name, why in failures.items()]
 
 
-class _Packer:
+class _TarWriter:
     def __init__(
-        self, store: Store, survey: ManifestBuilder, spool: TempFile, writer: volumes.Writer
+        self, store: Store, builder: ManifestBuilder, spool: TempFile, writer: volumes.Writer
     ) -> None:
         self._store = store
-        self._survey = survey
+        self._builder = builder
         self._spool = spool
         self._writer = writer
         self._names = {
             entry.sha256: f"{entry.filename} in {entry.index}"
-            for entry in survey.changed
+            for entry in builder.changed
             if isinstance(entry, CachedEntry | HostedEntry)
         }
 
@@ -225,7 +233,7 @@ class _Packer:
         contents = await self._open([member for member in members if member.folder == "blobs"])
         for member in members:
             if member.folder != "blobs":
-                offset = self._survey.offsets[member.sha256]
+                offset = self._builder.offsets[member.sha256]
                 self.add(member.name, self._spool.read(offset, member.size))
                 continue
             write(bundles.header(member.name, member.size))
@@ -236,8 +244,8 @@ class _Packer:
         await asyncio.to_thread(self._writer.finish)
 
     async def _open(self, members: list[Member]) -> dict[str, Content]:
-        """All of them first, so that every gap is named before gigabytes are written."""
-        contents, missing = {}, list(self._survey.missing)
+        """Open every file first, so that all missing ones are named before any is written."""
+        contents, missing = {}, list(self._builder.missing)
 
         async def find(member: Member) -> None:
             if content := await self._store.blobs.open(member.sha256, member.size):

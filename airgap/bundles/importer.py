@@ -27,6 +27,8 @@ REMEMBERED = 1000
 
 
 class Imported(Struct):
+    """The report of an import."""
+
     bundle: Summary
     is_new: bool
     notes: list[str]
@@ -43,7 +45,7 @@ def _history(connection: Connection, manifest: Manifest) -> _History:
     return state.get(connection, f"bundles from {manifest.source}", _History) or _History()
 
 
-def _due(history: _History, bundle: Bundle) -> list[Entry] | None:
+def _entries_to_apply(history: _History, bundle: Bundle) -> list[Entry] | None:
     """The entries to apply; None when this is the bundle that was imported last."""
     manifest, summary = bundle.manifest, bundle.summary
     if history.ids[-1:] == [summary.id]:
@@ -80,7 +82,7 @@ async def import_bundle(
         async with store.db.exclusive(IMPORT_LOCK) as alone:
             if not alone:
                 raise Conflict("Another import is running")
-            entries = _due(await store.db.read(_history, bundle.manifest), bundle)
+            entries = _entries_to_apply(await store.db.read(_history, bundle.manifest), bundle)
             _match_indexes(indexes.graph, entries or [])
             with staging(store) as folder:
                 if shortfall := store.temp_dir.shortfall(bundle.summary.size):
@@ -100,7 +102,7 @@ async def _commit(store: Store, indexes: Indexes, bundle: Bundle, folder: Path) 
             Applier(connection, store.blobs, folder, sources),
             _history(connection, manifest),
         )
-        if (entries := _due(history, bundle)) is not None:
+        if (entries := _entries_to_apply(history, bundle)) is not None:
             applier.apply(entries)
             ids = [*history.ids[-REMEMBERED:], bundle.summary.id]
             state.put(
@@ -110,7 +112,7 @@ async def _commit(store: Store, indexes: Indexes, bundle: Bundle, folder: Path) 
         return applier
 
     try:
-        # Also for a repeated bundle, which so mends blobs that were damaged here.
+        # Also for a repeated bundle, so that it repairs blobs that were damaged here.
         for batch in batches(blobs):
             await asyncio.to_thread(store.blobs.put, {blob: folder / blob for blob in batch})
         applier = await store.db.write(apply)

@@ -17,7 +17,7 @@ def fingerprint(key: Ed25519PublicKey) -> str:
 
 
 def create_key(name: str) -> tuple[Path, Path, str]:
-    """Returns the private file, the public one, and the fingerprint."""
+    """Write a new key pair. Returns the private file, the public one and the fingerprint."""
     private, public = Path(f"{name}.key"), Path(f"{name}.pub")
     for path in (private, public):
         if path.exists():

@@ -22,7 +22,7 @@ from wheelgate.formats.bundles import (
     NameEntry,
     OverrideEntry,
     PageEntry,
-    needs,
+    required_members,
 )
 from wheelgate.formats.packed_pages import pack, unpack
 from wheelgate.store.blobs.temp_files import TempFile
@@ -37,6 +37,8 @@ _HIDES = "bundle-hides"
 
 
 class Scope(NamedTuple):
+    """The indexes and files that an export covers."""
+
     indexes: set[str]
     files: set[FileRef] | None
     """None for all that those indexes hold."""
@@ -59,7 +61,10 @@ class LeftOut(Struct, order=True):
 
 
 class ManifestBuilder:
-    """What an earlier bundle covered stays covered, so its yanks and deletions always follow."""
+    """Collects a bundle's entries and members from the store.
+
+    What an earlier bundle covered stays covered, so its yanks and deletions always follow.
+    """
 
     def __init__(self, db: Database, scope: Scope, earlier: list[Entry]) -> None:
         self.entries: dict[Key, Entry] = {entry.identity: entry for entry in earlier}
@@ -73,7 +78,7 @@ class ManifestBuilder:
         self._db = db
         self._scope = scope
         self._earlier = dict(self.entries)
-        self._sent = {need for entry in earlier for need in needs(entry)}
+        self._sent = {need for entry in earlier for need in required_members(entry)}
         self._judged: set[_Place] = set()
         self._hidden: set[_Place] = set()
 
@@ -81,7 +86,7 @@ class ManifestBuilder:
         projects = self._projects(await self._db.read(exports.snapshot))
         return sorted(each for each in projects if each[0] in self._scope.sources)
 
-    async def take(self, spool: TempFile) -> None:
+    async def build(self, spool: TempFile) -> None:
         # Judged after the snapshot, so that no file can arrive unjudged in between.
         snapshot = await self._db.read(exports.snapshot)
         projects = self._projects(snapshot)
@@ -91,8 +96,8 @@ class ManifestBuilder:
             if is_cached and not await self._add_page(index, project, decision, spool):
                 continue
             for entry in files.values():
-                if self._admits(entry, decision) and self._add(entry):
-                    await self._carry(entry, spool)
+                if self._is_included(entry, decision) and self._add(entry):
+                    await self._include(entry, spool)
         for name in self._names(snapshot):
             self._add(name)
         for override in await self._overrides(snapshot, {project for _, project in projects}):
@@ -124,17 +129,17 @@ class ManifestBuilder:
 
     def _covers(self, entry: FileEntry) -> bool:
         scope = self._scope
-        held = FileRef(entry.index, entry.project, entry.filename.removesuffix(METADATA))
-        is_chosen = entry.index in scope.indexes and (scope.files is None or held in scope.files)
+        ref = FileRef(entry.index, entry.project, entry.filename.removesuffix(METADATA))
+        is_chosen = entry.index in scope.indexes and (scope.files is None or ref in scope.files)
         return is_chosen or entry.identity in self._earlier
 
-    def _admits(self, entry: FileEntry, decision: Decision) -> bool:
+    def _is_included(self, entry: FileEntry, decision: Decision) -> bool:
         """Whether the entry goes into the bundle. Notes what follows from the decision."""
         if isinstance(entry, HostedEntry) and entry.state != "listed":
             return True
         filename = entry.filename.removesuffix(METADATA)
         earlier = self._earlier.get(entry.identity)
-        was_sent = earlier is not None and any(needs(earlier))
+        was_sent = earlier is not None and any(required_members(earlier))
         reason = decision.blocked(filename) if was_sent else decision.left_out(filename)
         if filename == entry.filename:
             self._hide(entry, decision)
@@ -166,8 +171,8 @@ class ManifestBuilder:
             else:
                 self._hidden.add((index, project, filename))
 
-    async def _carry(self, entry: FileEntry, spool: TempFile) -> None:
-        for folder, sha256 in set(needs(entry)) - self._sent:
+    async def _include(self, entry: FileEntry, spool: TempFile) -> None:
+        for folder, sha256 in set(required_members(entry)) - self._sent:
             if folder == "blobs":
                 self.members[folder, sha256] = Member(folder, sha256, entry.size)
                 continue
@@ -274,10 +279,10 @@ def _without_blocked(packed: bytes, decision: Decision) -> bytes:
 
 
 def _cached(snapshot: Snapshot) -> Iterator[CachedEntry]:
-    held = {row[:3] for row in snapshot.cached}
+    cached = {row[:3] for row in snapshot.cached}
     for row in snapshot.cached:
         # A resolver leaves metadata of files that it did not choose.
-        if (row.index_name, row.project, row.filename.removesuffix(METADATA)) in held:
+        if (row.index_name, row.project, row.filename.removesuffix(METADATA)) in cached:
             yield CachedEntry(*row[:6])
 
 

@@ -20,6 +20,8 @@ from wheelgate.store.blobs.temp_files import Digests, disk_errors
 
 
 class Summary(Struct):
+    """A bundle's id, signer and totals, as commands print them."""
+
     id: str
     created: str
     since: str | None
@@ -51,7 +53,10 @@ def summarise(data: bytes, manifest: Manifest, key: Ed25519PublicKey) -> Summary
 
 
 def earlier_manifest(path: Path) -> bytes:
-    """From a bundle or its manifest file. If it was altered, the far side will not know its id."""
+    """Read a manifest from a bundle or a manifest file.
+
+    If it was altered, the far side will not know its id.
+    """
     with closing(Reader(path)) as reader:
         first = reader.read(bundles.BLOCK)
         if size := bundles.manifest_size(first):
@@ -62,6 +67,8 @@ def earlier_manifest(path: Path) -> bytes:
 
 
 class Bundle:
+    """An open bundle, read from start to end."""
+
     def __init__(self, path: Path, reader: Reader, trusted: list[Ed25519PublicKey]) -> None:
         self._path = path
         self._reader = reader

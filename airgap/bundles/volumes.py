@@ -30,7 +30,7 @@ def start_writeback(file: BinaryIO, written: int) -> None:
 
 
 class Writer:
-    """Nothing appears under its final name before `finish`."""
+    """Writes a file or its parts. Nothing appears under its final name before `finish`."""
 
     def __init__(self, whole: Path, size: int, part_size: int | None) -> None:
         self._part_size = part_size or size
@@ -79,7 +79,7 @@ class Writer:
 
 
 class Reader:
-    """Takes the file, or for parts the first one or the name that they share."""
+    """Reads a file or its parts, given the first part or the name that they share."""
 
     def __init__(self, path: Path) -> None:
         whole = path.with_suffix("") if path.suffix == ".001" else path

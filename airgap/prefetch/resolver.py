@@ -21,13 +21,13 @@ from wheelgate.airgap.prefetch.source import PrefetchSource
 from wheelgate.core.errors import Blocked, Invalid, NotFound, WheelgateError
 from wheelgate.core.model import File
 from wheelgate.core.names import NormalizedName, normalise, parse_version, version_of
-from wheelgate.formats.requirements import Pin, Wants
+from wheelgate.formats.requirements import Pin, RequirementSet
 from wheelgate.formats.simple_render import JSON
 from wheelgate.formats.targets import Target
 from wheelgate.upstream.index import NOT_CACHED
 
 RESOLVERS = 4
-PATIENCE = 3600
+TIMEOUT = 3600
 """Seconds for one resolution, which may have to download large wheels for their metadata."""
 
 
@@ -53,9 +53,11 @@ def releases(
 
 
 class Resolver:
-    def __init__(self, shelf: PrefetchSource, targets: list[Target]) -> None:
+    """Runs uv, and serves it the private view of the index."""
+
+    def __init__(self, source: PrefetchSource, targets: list[Target]) -> None:
         self.port = 0
-        self._shelf = shelf
+        self._source = source
         self._targets = targets
         self._secret = secrets.token_hex(16)
         self._slots = asyncio.Semaphore(RESOLVERS)
@@ -64,20 +66,24 @@ class Resolver:
 
     def routes(self) -> list[web.RouteDef]:
         page = f"/{self._secret}/{{target}}/{{project}}/"
-        return [web.get(page, self._answer), web.get(page + "{version}/{filename}", self._answer)]
+        return [web.get(page, self._handle), web.get(page + "{version}/{filename}", self._handle)]
 
     async def choices(self, project: NormalizedName, target: Target) -> dict[str, list[list[File]]]:
         async def work() -> dict[str, list[list[File]]]:
-            files = await self._shelf.files(project)
+            files = await self._source.files(project)
             return await asyncio.to_thread(releases, project, files, target)
 
-        return await self._shelf.once(("choices", project, target), work)
+        return await self._source.once(("choices", project, target), work)
 
-    async def resolve(self, requirements: list[str], wants: Wants, target: Target) -> list[Pin]:
-        """`wants` gives the constraints."""
-        inputs = "\n".join(sorted(set(requirements))), "\n".join(wants.constraints)
-        key = "resolve", inputs, wants.prereleases, target
-        return await self._shelf.once(key, lambda: self._run(*inputs, wants.prereleases, target))
+    async def resolve(
+        self, requirements: list[str], requirement_set: RequirementSet, target: Target
+    ) -> list[Pin]:
+        """Resolve `requirements` under the constraints of `requirement_set`."""
+        inputs = "\n".join(sorted(set(requirements))), "\n".join(requirement_set.constraints)
+        key = "resolve", inputs, requirement_set.prereleases, target
+        return await self._source.once(
+            key, lambda: self._run(*inputs, requirement_set.prereleases, target)
+        )
 
     async def _run(self, wanted: str, constraints: str, pre: bool, target: Target) -> list[Pin]:
         index = f"http://127.0.0.1:{self.port}/{self._secret}/{self._targets.index(target)}/"
@@ -100,7 +106,7 @@ class Resolver:
         reasons = [why for name, why in self._reasons.items() if name in words]
         return text.replace(self._secret, "") + (f" ({'; '.join(reasons)})" if reasons else "")
 
-    async def _answer(self, request: web.Request) -> web.Response:
+    async def _handle(self, request: web.Request) -> web.Response:
         target = self._targets[int(request.match_info["target"])]
         project, version = (
             normalise(request.match_info["project"]),
@@ -109,7 +115,7 @@ class Resolver:
         try:
             choices = await self.choices(project, target)
             if version:
-                requires, python = await self._shelf.requires(project, choices[version][0][0])
+                requires, python = await self._source.requires(project, choices[version][0][0])
                 # uv knows only the oldest patch release, so it hears just of what rules out all.
                 python = None if target.runs(python) else python
                 return web.Response(text=_metadata(project, version, requires, python))
@@ -122,11 +128,13 @@ class Resolver:
             return web.Response(status=404 if is_definite else 400)
 
     async def _note_exclusions(self, project: NormalizedName, has_choices: bool) -> None:
-        rules = {each.rule for each in (await self._shelf.look_up(project)).excluded}
+        rules = {each.rule for each in (await self._source.look_up(project)).excluded}
         if blocks := sorted(rules - {NOT_CACHED})[:3]:
             self._reasons[project] = f"files of {project} are blocked: {', '.join(blocks)}"
         elif not has_choices:
-            self._reasons[project] = f"no file of {project} {'that is held ' if rules else ''}fits"
+            self._reasons[project] = (
+                f"no file of {project} {'that is cached ' if rules else ''}fits"
+            )
 
 
 def _page(project: NormalizedName, choices: dict[str, list[list[File]]]) -> dict[str, object]:
@@ -154,7 +162,7 @@ async def _uv(folder: str, index: str, target: Target, pre: bool) -> tuple[int |
 
     # None of the user's settings: they could name another index, or a proxy.
     env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-    env |= {"HOME": folder, "UV_DEFAULT_INDEX": index, "UV_HTTP_TIMEOUT": str(PATIENCE)}
+    env |= {"HOME": folder, "UV_DEFAULT_INDEX": index, "UV_HTTP_TIMEOUT": str(TIMEOUT)}
     process = await asyncio.create_subprocess_exec(
         *(find_uv_bin(), "pip", "compile", "wanted.txt", "--constraints", "limits.txt"),
         *("--no-build", "--no-config", "--no-python-downloads", "--cache-dir", "cache"),
@@ -168,20 +176,20 @@ async def _uv(folder: str, index: str, target: Target, pre: bool) -> tuple[int |
         stderr=asyncio.subprocess.PIPE,
     )
     try:
-        out, err = await asyncio.wait_for(process.communicate(), PATIENCE)
+        out, err = await asyncio.wait_for(process.communicate(), TIMEOUT)
     except TimeoutError:
-        raise Invalid(f"Resolving for {target} took more than {PATIENCE} seconds") from None
+        raise Invalid(f"Resolving for {target} took more than {TIMEOUT} seconds") from None
     finally:
         if process.returncode is None:
             process.kill()
             await process.wait()
-    said = re.sub(r"(?m)^warning:.*", "", err.decode(errors="replace"))
-    return process.returncode, out.decode(), said
+    errors = re.sub(r"(?m)^warning:.*", "", err.decode(errors="replace"))
+    return process.returncode, out.decode(), errors
 
 
 @asynccontextmanager
-async def resolving(shelf: PrefetchSource, targets: list[Target]) -> AsyncIterator[Resolver]:
-    resolver, app = Resolver(shelf, targets), web.Application()
+async def open_resolver(source: PrefetchSource, targets: list[Target]) -> AsyncIterator[Resolver]:
+    resolver, app = Resolver(source, targets), web.Application()
     app.add_routes(resolver.routes())
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()

@@ -1,23 +1,23 @@
-"""One index's files, as a prefetch sees them: after ownership and policy, and each asked once."""
+"""The pages and files that a prefetch reads from one index, after ownership and policy."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wheelgate.core.errors import Blocked, DiskFull, NotFound
+from wheelgate.core.errors import DiskFull, NotFound
 from wheelgate.core.model import Content, File, Lookup, Query
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.formats.requirements import Hashes
 from wheelgate.formats.source_trees import Sdist, read_sdist
+from wheelgate.overlay.blocking import blocked_error, blocking_rule
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs.content import as_path
 from wheelgate.store.blobs.copying import Progress, copy
 from wheelgate.store.blobs.temp_files import disk_errors
 from wheelgate.store.store import Store
 from wheelgate.store.tables import pins
-from wheelgate.upstream.index import NOT_CACHED
 
 T = TypeVar("T")
 DOWNLOADS = 32
@@ -28,7 +28,10 @@ def _evicted(file: File) -> DiskFull:
 
 
 class PrefetchSource:
-    """Unless `fetching`, the gateway must be offline, and nothing is changed."""
+    """An index's pages and files, each fetched at most once.
+
+    Unless `fetching`, the gateway must be offline, and nothing is changed.
+    """
 
     def __init__(
         self, store: Store, indexes: Indexes, index: str, fetching: bool, progress: Progress
@@ -40,7 +43,7 @@ class PrefetchSource:
         self._indexes = indexes
         self._store = store
         self._progress = progress
-        self._begun = self._ended = 0
+        self._started = self._finished = 0
         self._slots = asyncio.Semaphore(DOWNLOADS)
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
 
@@ -59,28 +62,32 @@ class PrefetchSource:
         query = Query(project, filenames, stored_only=not self.fetching)
         found = await self.once(query, lambda: self._index.look_up(query))
         if found.blocked:
-            raise Blocked(f"{project} is blocked: {found.blocked}")
+            raise blocked_error(project, found.blocked)
         return found
 
     async def files(self, project: NormalizedName) -> list[File]:
         page = (await self.look_up(project)).page
         if page is None:
-            absent = f"is not in {self._index.name}" if self.fetching else "is not held"
-            raise NotFound(f"{project} {absent}")
+            raise self._missing(project)
         return page.files
 
     async def file(self, project: NormalizedName, filename: str) -> File:
         found = await self.look_up(project, filename)
         for file in found.page.files if found.page else ():
             return file
-        for exclusion in found.excluded:
-            if exclusion.rule != NOT_CACHED:
-                raise Blocked(f"{filename} is blocked: {exclusion.rule}")
-        absent = f"is not in {self._index.name}" if self.fetching else "is not held"
-        raise NotFound(f"{filename} {absent}")
+        if rule := blocking_rule(found, filename):
+            raise blocked_error(filename, rule)
+        raise self._missing(filename)
+
+    def _missing(self, what: str) -> NotFound:
+        where = f"in {self._index.name}" if self.fetching else "cached"
+        return NotFound(f"{what} is not {where}")
 
     async def matches(self, project: NormalizedName, file: File, hashes: Hashes) -> bool:
-        """By the page where it has that kind of hash, since a download is checked against it."""
+        """Whether a file has one of the hashes.
+
+        The page's hash is used where it is of that kind, since a download is checked against it.
+        """
         known = file.hashes | ({"sha256": file.sha256} if file.sha256 else {})
         if not hashes or hashes & set(known.items()):
             return True
@@ -89,8 +96,8 @@ class PrefetchSource:
         digests = await copy(await self._content(project, file), None, others)
         return any(digests[name] == digest for name, digest in hashes if name in others)
 
-    async def keep(self, project: NormalizedName, file: File) -> None:
-        """Return once the file is held, and pinned if it is a cached one."""
+    async def fetch_and_pin(self, project: NormalizedName, file: File) -> None:
+        """Return once the file is stored, and pinned if it is a cached one."""
 
         async def work() -> None:
             await self._content(project, file)
@@ -139,20 +146,20 @@ class PrefetchSource:
             if content is None:
                 raise _evicted(file)
         if content is None:
-            raise NotFound(f"{file.filename} is not held")
+            raise NotFound(f"{file.filename} is not cached")
         return content
 
     async def _fetch(self, project: NormalizedName, file: File) -> None:
         cache = self._indexes.cached_files[file.layer]
-        self._begun += 1
-        self._progress(self._ended, self._begun)
+        self._started += 1
+        self._progress(self._finished, self._started)
         try:
             async with self._slots:
                 await cache.fetch(project, file)
         except DiskFull as error:
             raise DiskFull(f"{error}; free some disk, unpin, or raise max_cache_size") from error
         finally:
-            self._ended += 1
-            self._progress(self._ended, self._begun)
+            self._finished += 1
+            self._progress(self._finished, self._started)
         content = await cache.stored(project, file)
         self.fetched.append((content.size or 0) if content else 0)

@@ -14,10 +14,10 @@ from wheelgate.gateway.cli.store_runner import with_store
 @json_option
 def misses(clear: bool, as_json: bool) -> None:
     """Print what was asked for while offline and is still missing, as a requirements file."""
-    wanted = with_app(lambda app: outstanding(app.store.db, app.indexes), offline=True)
+    missing = with_app(lambda app: outstanding(app.store.db, app.indexes), offline=True)
     if as_json:
-        print_json(wanted)
+        print_json(missing)
     else:
-        click.echo(as_requirements(wanted), nl=False)
+        click.echo(as_requirements(missing), nl=False)
     if clear:
         with_store(lambda _, store: clear_misses(store.db))

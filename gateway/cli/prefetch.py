@@ -52,4 +52,4 @@ def prefetch(
             click.echo(f"Note: {printable(note)}")
         if not check:
             click.echo(f"Fetched {report.fetched_files} files ({Size(report.fetched_bytes)})")
-    print_problems(report.gaps)
+    print_problems(report.missing_lines)

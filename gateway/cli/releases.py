@@ -55,7 +55,9 @@ def _change_command(verb: Act, done: str, text: str, example: str) -> click.Comm
         _report(done, changed, as_json)
 
     if verb == "delete":
-        click.option("--permanent", is_flag=True, help="Remove the bytes now, for good.")(command)
+        click.option("--permanent", is_flag=True, help="Remove the bytes now, permanently.")(
+            command
+        )
     return command
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from wheelgate.airgap.prefetch.inputs import read_needs
+from wheelgate.airgap.prefetch.inputs import read_requirements
 from wheelgate.core.errors import WheelgateError
 from wheelgate.formats.targets import Target
 
@@ -73,7 +73,7 @@ VARIANTS = {
 
 def read(folder, name, text, *targets, encoding="utf-8"):
     (folder / name).write_bytes(text.encode(encoding))
-    return read_needs(folder / name, list(targets or (LINUX, WINDOWS)))
+    return read_requirements(folder / name, list(targets or (LINUX, WINDOWS)))
 
 
 @pytest.mark.parametrize("name", ["uv.lock", "poetry.lock", "pylock.toml"])
@@ -134,9 +134,9 @@ def test_bad_input_is_named(tmp_path, name, text, message):
     ],
 )
 def test_what_no_index_can_give_is_a_gap(tmp_path, name, text):
-    wants = read(tmp_path, name, text, LINUX)[0].unlocked[0]
-    assert (len(wants.unreachable), wants.requirements) == (1, [])
-    assert "secret" not in wants.unreachable[0]
+    requirement_set = read(tmp_path, name, text, LINUX)[0].unlocked[0]
+    assert (len(requirement_set.unreachable), requirement_set.requirements) == (1, [])
+    assert "secret" not in requirement_set.unreachable[0]
 
 
 def test_an_editable_project_needs_its_backend(tmp_path):

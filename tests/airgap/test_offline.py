@@ -7,7 +7,7 @@ from tests.support.gateway import standard
 
 @pytest.mark.field_case(42)
 @pytest.mark.parametrize("where", ["top", "pypi"])
-async def test_offline_lists_only_what_is_held_and_calls_nobody(serve, upstream, where):
+async def test_offline_lists_only_what_is_cached_and_calls_nobody(serve, upstream, where):
     old, new = wheel("pkg", "1.0"), wheel("pkg", "2.0")
     upstream.add(old, new, wheel("other"))
     gate = await serve(top="read_ahead = false")

@@ -8,7 +8,7 @@ from tests.support.dists import sdist, wheel
 HATCHLING = b'[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
 
 
-def held(result):
+def cached(result):
     return {t["target"]: sorted(file[2] for file in t["files"]) for t in result["targets"]}
 
 
@@ -55,7 +55,7 @@ async def test_each_target_gets_its_closure(gate, upstream):
     (gate.folder / "base.txt").write_text("-c limits.txt\n-r requirements.txt\nApp")
     targets = ["--python=3.11", "--python=3.13", "--platform=linux", "--platform=windows"]
 
-    assert held(await fetch(gate, "-r base.txt", *targets)) == {
+    assert cached(await fetch(gate, "-r base.txt", *targets)) == {
         "3.11 linux-x86_64": names(app, core, speed[311, "manylinux_2_17_x86_64"]),
         "3.13 linux-x86_64": names(app, core, speed[313, "manylinux_2_17_x86_64"]),
         "3.11 windows-x86_64": names(app, core, tint, speed[311, "win_amd64"]),
@@ -106,13 +106,13 @@ async def test_check_fetches_nothing_and_names_each_gap(gate, upstream):
 
     result = await fetch(gate, uv_lock(one, two, three), "--check", name="uv.lock", code=1)
     assert only(result, "missing") == [
-        f"three==1.0: {three.filename} is not held",
-        f"two==1.0: {two.filename} is not held",
+        f"three==1.0: {three.filename} is not cached",
+        f"two==1.0: {two.filename} is not cached",
     ]
     result = await fetch(gate, "one\ntwo\nfour", "--check", code=1)
     assert [gap[-18:].split("(")[1] for gap in only(result, "missing")] == [
-        "four is not held)",
-        "two is not held)",
+        "four is not cached)",
+        "two is not cached)",
     ]
     assert not upstream.requests
     assert (await wheelgate(gate, "misses")).out == ""

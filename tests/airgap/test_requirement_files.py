@@ -7,7 +7,7 @@ from tests.support.dists import wheel
 from wheelgate.core.errors import WheelgateError
 
 
-def wants_of(folder, text, name="r.txt", **options):
+def requirements_of(folder, text, name="r.txt", **options):
     return read(folder, name, text, LINUX, **options)[0].unlocked[0]
 
 
@@ -25,13 +25,13 @@ def wants_of(folder, text, name="r.txt", **options):
 )
 def test_what_pip_reads_is_read(tmp_path, monkeypatch, text, encoding):
     monkeypatch.setenv("LIB_VERSION", "1.0")
-    assert wants_of(tmp_path, text, encoding=encoding).requirements == ["lib==1.0"]
+    assert requirements_of(tmp_path, text, encoding=encoding).requirements == ["lib==1.0"]
 
 
 def test_a_windows_path_is_followed(tmp_path):
     (tmp_path / "my reqs").mkdir()
     (tmp_path / "my reqs/base.txt").write_text("lib")
-    assert wants_of(tmp_path, "-r my reqs\\base.txt").requirements == ["lib"]
+    assert requirements_of(tmp_path, "-r my reqs\\base.txt").requirements == ["lib"]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_windows_path_is_followed(tmp_path):
 )
 def test_what_cannot_be_read_is_named(tmp_path, text, message):
     with pytest.raises(WheelgateError, match=message):
-        wants_of(tmp_path, text)
+        requirements_of(tmp_path, text)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_what_cannot_be_read_is_named(tmp_path, text, message):
     ],
 )
 def test_a_url_is_named_for_its_project(tmp_path, line, name):
-    (gap,) = wants_of(tmp_path, line).unreachable
+    (gap,) = requirements_of(tmp_path, line).unreachable
     assert gap.startswith(f"{name} comes from")
 
 
@@ -118,6 +118,6 @@ async def test_poetry_s_and_pdm_s_tables_are_fetched(gate, upstream):
     ],
 )
 def test_what_a_tool_s_table_cannot_give_is_a_gap(tmp_path, text, gap):
-    wants = wants_of(tmp_path, text, "pyproject.toml")
-    assert [each[: len(gap)] for each in wants.unreachable] == [gap]
-    assert not wants.requirements
+    requirement_set = requirements_of(tmp_path, text, "pyproject.toml")
+    assert [each[: len(gap)] for each in requirement_set.unreachable] == [gap]
+    assert not requirement_set.requirements

@@ -114,7 +114,7 @@ def short_text(data):
 def requirements(data):
     text = data.decode(errors="replace")
     if text.startswith("[project]"):
-        parse_pyproject(text).wants()
+        parse_pyproject(text).requirement_set()
     elif text.startswith("{"):
         decode_manifest(data)
     else:

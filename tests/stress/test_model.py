@@ -85,11 +85,11 @@ class World:
         await self.gate.restart()
 
     def expected(self, index, project):
-        held = {key[2]: file for key, file in self.files.items() if key[:2] == (index, project)}
+        stored = {key[2]: file for key, file in self.files.items() if key[:2] == (index, project)}
         listed = {
-            wheel(project, v).filename: f["yanked"] for v, f in held.items() if not f["deleted"]
+            wheel(project, v).filename: f["yanked"] for v, f in stored.items() if not f["deleted"]
         }
-        return listed if held else None
+        return listed if stored else None
 
     async def check(self):
         page = (await self.gate.simple(PUBLIC, "pypi")).json()
