@@ -110,7 +110,7 @@ async def test_check_fetches_nothing_and_names_each_gap(gate, upstream):
         f"two==1.0: {two.filename} is not cached",
     ]
     result = await fetch(gate, "one\ntwo\nfour", "--check", code=1)
-    assert [gap[-18:].split("(")[1] for gap in only(result, "missing")] == [
+    assert [gap[-20:].split("(")[1] for gap in only(result, "missing")] == [
         "four is not cached)",
         "two is not cached)",
     ]
