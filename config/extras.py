@@ -1,4 +1,4 @@
-"""Settings that need a package which is not installed by default."""
+"""The check for settings that need a package which is not installed by default."""
 
 from importlib.util import find_spec
 

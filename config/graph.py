@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class IndexGraph:
-    """Answers questions about layers. Iterating gives every index's name."""
+    """The indexes and their layers. Iterating gives every index's name."""
 
     def __init__(self, indexes: Mapping[str, IndexSettings], default: str | None) -> None:
         self.default = default

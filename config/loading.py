@@ -1,4 +1,4 @@
-"""Gathering settings from flags, variables, the file and the defaults, in that order."""
+"""The loader of settings: flags, variables, the file and the defaults, in that order."""
 
 import difflib
 import os
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 def pypi_url() -> str:
     """The address of PyPI's Simple API."""
-    from distlib.index import DEFAULT_INDEX
+    from distlib.index import DEFAULT_INDEX  # Slow to import, and only for the default.
 
     return urljoin(str(DEFAULT_INDEX), "/simple/")
 
@@ -47,7 +47,7 @@ class Source:
             file = Path(named)
         self.file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
         self._flags = {key: value for key, value in (flags or {}).items() if value is not None}
-        self._variables = variables.ours(environ)
+        self._variables = variables.setting_variables(environ)
         self._table: Table = {}
 
     @property
@@ -61,7 +61,10 @@ class Source:
         return bool(self.file or {"data_dir", "database", "database_file"} & {*named, *self._flags})
 
     def load(self) -> Settings:
-        """Raises ConfigError, also for a file that has lost its content since the last call."""
+        """Read and validate the settings.
+
+        Raises ConfigError, also for a file that has lost its content since the last call.
+        """
         table = _read(self.file) if self.file else {}
         if self._table and not table:
             raise ConfigError(f"{self.file} is empty")
@@ -70,12 +73,12 @@ class Source:
         try:
             settings = self._build(table, self._variables, self._flags)
         except ConfigError as error:
-            where = self._blame(table, str(error))
+            where = self._origin_of(table, str(error))
             raise ConfigError(f"{where}: {error}" if where else str(error)) from error
         self._table = table
         return settings
 
-    def _blame(self, table: Table, problem: str) -> str | None:
+    def _origin_of(self, table: Table, problem: str) -> str | None:
         """The flag or variable without which the problem goes away, or else the file."""
 
         def remains(environ: Mapping[str, str], flags: Mapping[str, object]) -> bool:
@@ -102,17 +105,17 @@ class Source:
         self, written: Table, environ: Mapping[str, str], flags: Mapping[str, object]
     ) -> Settings:
         base = (self.file or DEFAULT_FILE).absolute().parent
-        table = _tidy(written, Settings, base, "")
+        table = _normalise(written, Settings, base, "")
         upstream = flags.get("upstream") or environ.get(variables.UPSTREAM)
         table.setdefault("data_dir", base / "wheelgate-data")
         table["index"] = table.get("index") or _default_indexes(str(upstream or pypi_url()))
-        strangers = []
+        unknown_variables = []
         for name, value in _without(environ, variables.UPSTREAM).items():
             if override := variables.as_table(name, value, table["index"]):
-                _merge(table, _tidy(override, Settings, Path.cwd(), ""))
+                _merge(table, _normalise(override, Settings, Path.cwd(), ""))
             else:
-                strangers.append(name)
-        _merge(table, _tidy(_without(flags, "upstream"), Settings, Path.cwd(), ""))
+                unknown_variables.append(name)
+        _merge(table, _normalise(_without(flags, "upstream"), Settings, Path.cwd(), ""))
         if upstream:
             _replace_upstream(table["index"], str(upstream))
         if "main" in table["index"]:
@@ -125,7 +128,9 @@ class Source:
                 raise ConfigError(f"{key}_file names {secret}, which is empty")
         settings = _convert(table)
         indexes = [each for each in settings.index.values() if isinstance(each, RemoteSettings)]
-        for name in set(strangers) - {n for i in indexes for n in (i.password_env, i.token_env)}:
+        for name in set(unknown_variables) - {
+            n for i in indexes for n in (i.password_env, i.token_env)
+        }:
             raise variables.unknown(name)
         validate(settings)
         return settings
@@ -174,7 +179,7 @@ def _merge(table: Table, overrides: Table) -> None:
             table[key] = value
 
 
-def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
+def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
     """Refuse unknown keys, anchor paths at `base`, and let one string stand for a list."""
     is_struct = isinstance(expected, type) and issubclass(expected, msgspec.Struct)
     is_struct |= expected == IndexSettings
@@ -189,7 +194,9 @@ def _tidy(value: Any, expected: Any, base: Path, where: str) -> Any:
         for key in value.keys() - types.keys():
             nearest = difflib.get_close_matches(key.lower(), types, n=1, cutoff=0)[0]
             raise ConfigError(f"unknown key '{where}{key}'; the nearest known one is '{nearest}'")
-        return {key: _tidy(item, types[key], base, f"{where}{key}.") for key, item in value.items()}
+        return {
+            key: _normalise(item, types[key], base, f"{where}{key}.") for key, item in value.items()
+        }
     is_list = any(get_origin(kind) is tuple for kind in (expected, *get_args(expected)))
     if is_list and isinstance(value, str):
         return value.split()

@@ -10,6 +10,8 @@ _RULE = re.compile(r"\s*([A-Za-z0-9._*?-]+)\s*(?:\[[^]]*\])?\s*\(?([^()]*)\)?\s*
 
 
 class Rule(NamedTuple):
+    """A parsed rule: a glob over names, and the versions that it covers."""
+
     text: str
     glob: str
     versions: "SpecifierSet | None"
@@ -17,6 +19,7 @@ class Rule(NamedTuple):
 
 def parse_rule(text: str) -> Rule:
     """Raises ValueError."""
+    # Slow to import, and needed only with a policy.
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:

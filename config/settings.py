@@ -12,7 +12,7 @@ from wheelgate.core.units import GIB, MIB, Duration, Size
 
 
 class RateLimits(Struct, frozen=True, kw_only=True):
-    """Each is a rate such as "100/minute", or empty for no limit."""
+    """The `rate_limit` table. Each is a rate such as "100/minute", or empty for no limit."""
 
     listing: str = ""
     files: str = ""

@@ -1,4 +1,4 @@
-"""Reading the text files that people edit."""
+"""The reader of text files that people edit."""
 
 from pathlib import Path
 

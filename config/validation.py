@@ -1,4 +1,4 @@
-"""Rules that span several settings."""
+"""Validation of the rules that span several settings."""
 
 import ipaddress
 import re
@@ -51,7 +51,10 @@ def validate(settings: Settings) -> None:
 
 
 def check_layer_order(settings: Settings, public: Collection[str]) -> None:
-    """`public` are the cached indexes that anyone can publish to, which may depend on netrc."""
+    """Refuse a public layer that stands before a private one.
+
+    `public` are the cached indexes that anyone can publish to, which may depend on netrc.
+    """
     for name in settings.index:
         layers = settings.graph.layers_of_kind(name, "cached", "hosted", "follower")
         for earlier, later in pairwise(layers):

@@ -17,7 +17,7 @@ _SERVICE_LINK = re.compile(
 )
 
 
-def ours(environ: Mapping[str, str]) -> dict[str, str]:
+def setting_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that are meant as settings."""
     return {
         name: value

@@ -1,4 +1,4 @@
-"""Slicing long work, so that no single call into C holds the interpreter for long."""
+"""Batching of long work, so that no single call into C holds the interpreter for long."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice

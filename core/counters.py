@@ -1,4 +1,4 @@
-"""Counting what happens, cheaply enough for the warm path."""
+"""The counters behind the metrics, cheap enough for the warm path."""
 
 from collections import defaultdict
 

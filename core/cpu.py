@@ -1,4 +1,4 @@
-"""Keeping long computation from stalling the event loop."""
+"""Threads for CPU-bound work, so that it does not stall the event loop."""
 
 import asyncio
 import threading
@@ -44,14 +44,14 @@ async def decode(size: float, work: Callable[[], T]) -> T:
 
 
 def yield_to_loop() -> None:
-    """In `compute`'s thread, after each slice of time: wait for the loop to take a whole turn.
+    """In `compute`'s thread, after each slice of time: wait for one whole pass of the loop.
 
     Otherwise the loop has to win the interpreter back after every socket call, and falls behind.
     """
     loop = getattr(_current, "loop", None)
     if loop is not None and time.monotonic() >= _current.slice_ends:
-        turn_taken = threading.Event()
+        loop_ran = threading.Event()
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(loop.call_soon, turn_taken.set)
-            turn_taken.wait(LONGEST_PAUSE)
+            loop.call_soon_threadsafe(loop.call_soon, loop_ran.set)
+            loop_ran.wait(LONGEST_PAUSE)
         _current.slice_ends = time.monotonic() + SLICE

@@ -15,28 +15,36 @@ class ConfigError(WheelgateError):
 
 
 class Invalid(WheelgateError):
+    """Input that is malformed or makes no sense."""
+
     status = 400
 
 
 class Unauthenticated(WheelgateError):
+    """Credentials are needed, and are missing or wrong."""
+
     status = 401
 
 
 class Forbidden(WheelgateError):
+    """The principal is known, and lacks the permission."""
+
     status = 403
 
 
 class Blocked(Forbidden):
-    """A rule leaves the thing out. The message names the rule."""
+    """A policy rule refuses the project or file. The message names the rule."""
 
 
 class NotFound(WheelgateError):
-    """Asked, and it is not there. Never raised for "could not ask"."""
+    """The thing does not exist. Never raised for "could not ask"."""
 
     status = 404
 
 
 class NotAllowed(WheelgateError):
+    """The resource does not take this method or action."""
+
     status = 405
 
     def __init__(self, message: str, methods: Iterable[str] = ()) -> None:
@@ -45,19 +53,25 @@ class NotAllowed(WheelgateError):
 
 
 class TooSlow(WheelgateError):
+    """The client took too long to send its request."""
+
     status = 408
 
 
 class Conflict(WheelgateError):
+    """The request contradicts what is stored."""
+
     status = 409
 
 
 class TooLarge(WheelgateError):
+    """Input is past a size limit."""
+
     status = 413
 
 
 class Unavailable(WheelgateError):
-    """Could not ask. Trying again may work."""
+    """Something that was needed could not be reached. Trying again may work."""
 
     status = 503
 
@@ -67,6 +81,8 @@ class Unavailable(WheelgateError):
 
 
 class RateLimited(Unavailable):
+    """The client is past a rate limit."""
+
     status = 429
 
 
@@ -100,8 +116,10 @@ class Vanished(StorageError):
 
 
 class DiskFull(StorageError):
+    """There is no room to store something."""
+
     status = 507
 
 
 class Offline(Unavailable):
-    """It is not held here, and no upstream may be asked."""
+    """The thing is not cached, and no upstream may be asked."""

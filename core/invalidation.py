@@ -1,7 +1,7 @@
-"""How long something derived from an index stays true.
+"""Cache dependencies, which say how long something derived from an index stays true.
 
-Whatever reads stored state first takes a stamp for it, and a change voids the stamp. Rendered bytes
-keep the stamps of all that went into them, so they are checked with no database call.
+Whatever reads stored state first takes a dependency on it, and a change invalidates that. Rendered
+bytes keep the dependencies of all that went into them, so they are checked with no database call.
 """
 
 import math
@@ -10,6 +10,8 @@ from collections.abc import Awaitable, Callable
 
 
 class CacheDependency:
+    """One source of a cached value. It is valid until it expires or is invalidated."""
+
     __slots__ = ("__weakref__", "expires", "renew")
 
     def __init__(
@@ -17,7 +19,7 @@ class CacheDependency:
     ) -> None:
         self.expires = expires
         self.renew = revalidate
-        """Revalidates an expired source. If the source changed, that voids another stamp."""
+        """Revalidates an expired source. If it changed, that invalidates another dependency."""
 
     def invalidate(self) -> None:
         self.expires = 0.0
@@ -35,7 +37,7 @@ def are_valid(dependencies: Dependencies) -> bool:
 
 
 async def revalidate(dependencies: Dependencies) -> bool:
-    """Revalidate what has expired, and say whether the lease still holds."""
+    """Revalidate what has expired, and say whether all the dependencies are still valid."""
     for dependency in dependencies:
         if (
             dependency.renew is not None

@@ -76,6 +76,8 @@ class File(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
 
 
 class Page(Struct, frozen=True):
+    """A project's page in the Simple API: its files, versions and status."""
+
     name: NormalizedName
     files: list[File]
     versions: list[str] | None = None
@@ -103,6 +105,8 @@ class LayerScope(IntEnum):
 
 
 class Query(Struct, frozen=True):
+    """A request to an index for one project."""
+
     project: NormalizedName
     filenames: tuple[str, ...] = ()
     """Narrows the page to these. The decision about each is the same as on the whole page."""
@@ -127,6 +131,8 @@ class Lookup(Struct, frozen=True):
 
 
 class ListQuery(Struct):
+    """A request to an index for its list of projects."""
+
     hosted: tuple[str, ...]
     """Every hosted layer under the index that was asked, so that one snapshot can serve all."""
     reserved: tuple[NameSet, ...] = ()
@@ -135,6 +141,8 @@ class ListQuery(Struct):
 
 
 class ProjectList(Struct, frozen=True):
+    """An index's list of projects."""
+
     entries: Callable[[], Iterable[tuple[NormalizedName, int | None]]]
     """Names and their serials. Lazy, since PyPI has most of a million."""
     serial: int | None
@@ -148,6 +156,8 @@ class ProjectList(Struct, frozen=True):
 
 
 class Index(Protocol):
+    """The interface of every kind of index."""
+
     name: str
     domain: str | None
     """Whose counter its serials come from; None when its layers' counters differ."""
@@ -159,6 +169,8 @@ class Index(Protocol):
 
 
 class OnDisk(Struct, frozen=True):
+    """Content that is in a local file."""
+
     path: Path
     size: int
     blob: str | None = None
@@ -166,6 +178,8 @@ class OnDisk(Struct, frozen=True):
 
 
 class Streamed(Struct, frozen=True):
+    """Content that is read as a stream of chunks."""
+
     size: int | None
     read: Callable[[int, int | None], AsyncGenerator[bytes, None]]
     """Yields the bytes from a start up to a stop. Raises before the last one if any is wrong."""

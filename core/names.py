@@ -44,7 +44,7 @@ def printable(text: str) -> str:
 
 
 class NameSet:
-    """Names and globs over names, in any spelling."""
+    """A set of project names and globs over them, in any spelling."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         folded = {fold(pattern) for pattern in patterns}

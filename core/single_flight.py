@@ -1,4 +1,4 @@
-"""Sharing one piece of work between everyone who asks for it at once."""
+"""Deduplication of concurrent work: everyone who asks at once shares one task."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class SingleFlight(Generic[T]):
-    """The work runs in a task of its own, so it outlives the callers that wait for it."""
+    """At most one running task for each key. A task outlives those that wait for it."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[T]] = {}
@@ -22,7 +22,7 @@ class SingleFlight(Generic[T]):
     def start(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
         if key not in self:
             self._tasks[key] = asyncio.create_task(work())
-            self._tasks[key].add_done_callback(lambda task: self._land(key, task))
+            self._tasks[key].add_done_callback(lambda task: self._on_done(key, task))
         return self._tasks[key]
 
     async def share(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
@@ -41,7 +41,7 @@ class SingleFlight(Generic[T]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _land(self, key: Hashable, task: asyncio.Task[T]) -> None:
+    def _on_done(self, key: Hashable, task: asyncio.Task[T]) -> None:
         if self._tasks.get(key) is task:
             del self._tasks[key]
         if not task.cancelled():

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 
 def iso(seconds: float) -> str:
-    return _spell(datetime.fromtimestamp(seconds, UTC))
+    return _format(datetime.fromtimestamp(seconds, UTC))
 
 
 def epoch(upload_time: str) -> float:
@@ -22,10 +22,10 @@ def normalise_time(text: str) -> str | None:
             and text[19] in ".Z"
         ):
             return text
-        return _spell(moment.astimezone(UTC) if moment.tzinfo else moment)
+        return _format(moment.astimezone(UTC) if moment.tzinfo else moment)
     except (ValueError, OverflowError):
         return None
 
 
-def _spell(moment: datetime) -> str:
+def _format(moment: datetime) -> str:
     return moment.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"

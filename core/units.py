@@ -26,7 +26,7 @@ def _measure(text: object, units: dict[str, float] | dict[str, int], expected: s
 
 
 class Duration(float):
-    """Seconds."""
+    """A length of time, in seconds."""
 
     @classmethod
     def parse(cls, text: object) -> Self:
@@ -40,7 +40,7 @@ class Duration(float):
 
 
 class Size(int):
-    """Bytes."""
+    """An amount of data, in bytes."""
 
     @classmethod
     def parse(cls, text: object) -> Self:

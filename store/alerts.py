@@ -1,4 +1,4 @@
-"""Telling the operator of damage, in the log and in the metrics."""
+"""Alerts about damaged files, in the log and in the metrics."""
 
 import logging
 
@@ -8,6 +8,8 @@ log = logging.getLogger(__name__)
 
 
 class Alerts:
+    """Logs and counts each damaged file that is found."""
+
     def __init__(self) -> None:
         self.counters = new_counters()
         """A server puts its own here."""

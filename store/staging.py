@@ -16,7 +16,7 @@ IMPORT_LOCK = "bundle import"
 
 @contextmanager
 def staging(store: Store) -> Iterator[Path]:
-    """A folder, since a file of the scratch area costs a descriptor. Imports take turns with it."""
+    """An empty folder for one import at a time. A TempFile for each would cost a descriptor."""
     folder = store.temp_dir.folder / STAGING
     shutil.rmtree(folder, ignore_errors=True)
     with disk_errors():

@@ -1,4 +1,4 @@
-"""Opening everything that the settings say is stored."""
+"""The store, and opening it from the settings."""
 
 import errno
 import os
@@ -19,6 +19,8 @@ DATABASE_FILE = "wheelgate.db"
 
 @dataclass(frozen=True)
 class Store:
+    """Everything that persists: the database, the blobs and the temporary files."""
+
     db: Database
     blobs: Blobs
     temp_dir: TempDir
@@ -36,7 +38,7 @@ def _engine(settings: Settings) -> Engine:
             raise PermissionError(errno.EACCES, "Permission denied")
         return Sqlite(path)
     require_extra("psycopg", "postgres")
-    from wheelgate.store.db.postgres import Postgres
+    from wheelgate.store.db.postgres import Postgres  # Needs the extra.
 
     try:
         return Postgres(settings.database)
@@ -48,7 +50,7 @@ def _blobs(settings: Settings, temp_dir: TempDir, alerts: Alerts) -> Blobs:
     if not (settings.blobs or "").startswith("s3://"):
         return DiskBlobs(Path(settings.blobs or settings.data_dir / "blobs"), alerts)
     require_extra("obstore", "s3")
-    from wheelgate.store.blobs.s3 import S3Blobs
+    from wheelgate.store.blobs.s3 import S3Blobs  # Needs the extra.
 
     return S3Blobs(settings, temp_dir, alerts)
 

@@ -23,12 +23,14 @@ from wheelgate.store.tables import audit, cached_files, journal
 from wheelgate.store.tables.cached_files import CachedFile
 
 FORMAT = 1
-LABEL, DUMP = "backup.json", "database.jsonl.gz"
+MANIFEST, DUMP = "backup.json", "database.jsonl.gz"
 COPIES = 4
 ATTEMPTS = 3
 
 
 class Report(Struct):
+    """The outcome of a backup or a restore."""
+
     rows: int = 0
     files: int = 0
     copied: int = 0
@@ -37,7 +39,7 @@ class Report(Struct):
     """Hosted and pinned files that are missing or damaged."""
 
 
-class _Label(Struct):
+class _Manifest(Struct):
     format: int
     identity: str
     """The journal's, which keeps one store's backup from being overwritten by another's."""
@@ -45,22 +47,22 @@ class _Label(Struct):
 
 @contextmanager
 def _locked(folder: Path, identity: str | None) -> Iterator[None]:
-    """With an `identity` it is for writing, and the folder is made if need be."""
+    """Lock a backup's folder. With an `identity` it is for writing, and is made if need be."""
     refuse_url(folder, "a directory on this machine")
     with file_errors("use", folder):
-        path = folder / LABEL
+        path = folder / MANIFEST
         if identity is not None and not path.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if any(each.name != "lost+found" for each in folder.iterdir()):
                 raise Conflict(f"{folder} is neither empty nor a backup")
-            path.write_bytes(msgspec.json.encode(_Label(FORMAT, identity)))
+            path.write_bytes(msgspec.json.encode(_Manifest(FORMAT, identity)))
             sync_path(path)
         if not path.exists():
-            raise NotFound(f"{folder} is not a backup: it has no {LABEL}")
+            raise NotFound(f"{folder} is not a backup: it has no {MANIFEST}")
         file = path.open("rb")
     with file:
         try:
-            label = msgspec.json.decode(file.read(), type=_Label)
+            label = msgspec.json.decode(file.read(), type=_Manifest)
         except ValueError as error:
             raise Invalid(f"{path} is damaged: {error}") from error
         if label.format != FORMAT:
@@ -95,9 +97,9 @@ async def _transfer(
                 f"There is no room for {needed.blobs[sha256].label} in {temp_dir.folder.parent}"
             )
         # Through a copy: `put` may link, and a backup must not share its bytes with the store.
-        with temp_dir.new() as partial:
-            if await inventory.is_sound(source, sha256, size, partial.append):
-                await asyncio.to_thread(target.put, {sha256: partial.path})
+        with temp_dir.new() as temp_file:
+            if await inventory.is_sound(source, sha256, size, temp_file.append):
+                await asyncio.to_thread(target.put, {sha256: temp_file.path})
                 report.copied += 1
                 report.copied_bytes += size
             else:
@@ -105,7 +107,7 @@ async def _transfer(
 
     await for_each(needed.blobs, one, COPIES, progress)
     report.files = len(needed.blobs) - len(lacking)
-    report.lost = sorted(needed.blobs[b].label for b in lacking if needed.blobs[b].is_precious)
+    report.lost = sorted(needed.blobs[b].label for b in lacking if needed.blobs[b].is_irreplaceable)
     return lacking
 
 
@@ -114,7 +116,10 @@ def _snapshot(connection: Connection, path: Path) -> tuple[int, Inventory]:
 
 
 async def create_backup(store: Store, folder: Path, progress: Progress) -> Report:
-    """Until the new dump takes its place, the old one and all of its blobs stay."""
+    """Write or update a backup.
+
+    Until the new dump takes its place, the old one and all of its blobs stay.
+    """
     report = Report()
     with _locked(folder, await store.db.read(journal.identity)), file_errors("write", folder):
         kept, temp_dir = DiskBlobs(folder / "blobs"), TempDir(folder / "tmp", 0)
@@ -124,8 +129,10 @@ async def create_backup(store: Store, folder: Path, progress: Progress) -> Repor
                 report.rows, needed = await store.db.read(_snapshot, new.path)
                 lacking = await _transfer(store.blobs, kept, temp_dir, needed, report, progress)
                 # A file that was purged after the snapshot is no loss, but spoils that snapshot.
-                precious = [sha256 for sha256 in lacking if needed.blobs[sha256].is_precious]
-                if not await store.db.read(references.unreferenced, precious):
+                irreplaceable = [
+                    sha256 for sha256 in lacking if needed.blobs[sha256].is_irreplaceable
+                ]
+                if not await store.db.read(references.unreferenced, irreplaceable):
                     break
             sync_path(new.path)
             new.path.replace(folder / DUMP)
@@ -152,8 +159,8 @@ async def restore_backup(store: Store, folder: Path, partial: bool, progress: Pr
         _require_empty(connection)
         if not all(map(store.blobs.has, set(needed.blobs) - lacking)):
             raise Conflict("Blobs were removed while they were being restored; try again")
-        if turn := current_transaction.get():
-            turn.retry_if_asked()  # Now, so that the rows are loaded only once.
+        if transaction := current_transaction.get():
+            transaction.retry_if_asked()  # Now, so that the rows are loaded only once.
         count = dump.load(connection, dump_file.records(path))
         rows = (row for sha256 in lacking for row in needed.blobs[sha256].rows)
         cached_files.forget(connection, [row for row in rows if isinstance(row, CachedFile)])

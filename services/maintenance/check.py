@@ -1,4 +1,4 @@
-"""Checking the database against the blobs, and its own derived values against their sources."""
+"""The store's integrity check: rows against blobs, and derived values against their sources."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -21,6 +21,8 @@ READERS = 4
 
 
 class Report(Struct):
+    """The outcome of a check."""
+
     files: int = 0
     pages: int = 0
     unused: int = 0
@@ -31,7 +33,7 @@ class Report(Struct):
 
 class _Fault(NamedTuple):
     text: str
-    mend: Callable[[], Awaitable[None]]
+    repair: Callable[[], Awaitable[None]]
 
 
 async def check_store(
@@ -39,7 +41,7 @@ async def check_store(
 ) -> Report:
     report = Report()
     report.pages, damaged = await store.db.read(integrity.damaged_pages)
-    # In the order of mending: a file is found through its page, and metadata in its file.
+    # In the order of repair: a file is found through its page, and metadata in its file.
     faults = [
         _Fault(
             f"The page of {name or '/'} in {index} is damaged",
@@ -61,7 +63,7 @@ async def check_store(
     for fault in faults:
         try:
             if should_repair:
-                await fault.mend()
+                await fault.repair()
             (report.repaired if should_repair else report.faults).append(fault.text)
         except WheelgateError as error:
             report.faults.append(f"{fault.text}, and cannot be repaired: {error}")
@@ -90,8 +92,8 @@ async def _check_blobs(
         users = blobs[sha256]
         if await inventory.is_lost(store, sha256, users.size):
             how = "damaged" if await asyncio.to_thread(store.blobs.has, sha256) else "missing"
-            mend = partial(repair.blob, store, indexes, sha256, users)
-            faults.append(_Fault(f"{users.label} is {how}", mend))
+            fix = partial(repair.blob, store, indexes, sha256, users)
+            faults.append(_Fault(f"{users.label} is {how}", fix))
 
     await for_each(blobs, one, READERS, progress)
     report.files = len(blobs)

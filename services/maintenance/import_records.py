@@ -1,4 +1,4 @@
-"""What bandersnatch and devpi recorded of the files that they keep."""
+"""Readers of what bandersnatch and devpi recorded about the files that they keep."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -17,7 +17,9 @@ from wheelgate.store.blobs.copying import file_errors
 MAX_RECORD = Size(GIB)
 
 
-class Facts(NamedTuple):
+class FileRecord(NamedTuple):
+    """What another index recorded about one file."""
+
     upload_time: str | None = None
     yanked: str | None = None
     sha256: str | None = None
@@ -58,14 +60,14 @@ class _DevpiFile(Struct):
     log: list[_DevpiEvent] = []
     entrymapping: _DevpiEntry = field(default_factory=_DevpiEntry)
 
-    def facts(self) -> Facts:
+    def recorded(self) -> FileRecord:
         entry = self.entrymapping
         moments = [datetime(*e.when, tzinfo=UTC) for e in self.log if e.when and e.what == "upload"]
         if entry.last_modified:
             moments.append(parsedate_to_datetime(entry.last_modified))
         name, _, digest = (entry.hash_spec or "").partition("=")
         time = iso(moments[0].timestamp()) if moments else None
-        return Facts(time, sha256=digest if name == "sha256" else entry.hashes.get("sha256"))
+        return FileRecord(time, sha256=digest if name == "sha256" else entry.hashes.get("sha256"))
 
 
 class _DevpiIndex(Struct):
@@ -79,34 +81,37 @@ class _Record(Struct):
     releases: dict[str, list[_ApiFile]] = {}
     indexes: dict[str, _DevpiIndex] = {}
 
-    def facts(self) -> Iterator[tuple[str, Facts]]:
+    def recorded(self) -> Iterator[tuple[str, FileRecord]]:
         for file in self.files:
             yanked = None if not file.yanked else "" if file.yanked is True else file.yanked
             time = normalise_time(file.upload_time or "")
             yield (
                 file.filename,
-                Facts(time, yanked, file.hashes.get("sha256"), file.requires_python),
+                FileRecord(time, yanked, file.hashes.get("sha256"), file.requires_python),
             )
         for old in (each for release in self.releases.values() for each in release):
             yanked = old.yanked_reason or "" if old.yanked else None
             time = normalise_time(old.upload_time_iso_8601 or old.upload_time or "")
-            yield old.filename, Facts(time, yanked, old.digests.get("sha256"), old.requires_python)
-        for held in self.indexes.values():
-            for each in held.files:
-                yield each.relpath, each.facts()
+            yield (
+                old.filename,
+                FileRecord(time, yanked, old.digests.get("sha256"), old.requires_python),
+            )
+        for index in self.indexes.values():
+            for each in index.files:
+                yield each.relpath, each.recorded()
 
 
 def is_record(path: Path) -> bool:
     return path.name in ("dataindex.json", "index.v1_json") or path.parent.name == "json"
 
 
-def read_record(path: Path) -> dict[str, Facts]:
+def read_record(path: Path) -> dict[str, FileRecord]:
     """By filename, or for devpi by the path below the record's folder."""
     with file_errors("read", path):
         if path.stat().st_size > MAX_RECORD:
             raise Invalid(f"it is larger than {MAX_RECORD}")
         data = path.read_bytes()
     try:
-        return dict(msgspec.json.decode(data, type=_Record).facts())
+        return dict(msgspec.json.decode(data, type=_Record).recorded())
     except (ValueError, RecursionError, OverflowError) as error:
         raise Invalid(f"its upload times cannot be read: {error}") from error

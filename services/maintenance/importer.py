@@ -1,4 +1,4 @@
-"""Hosting a directory of distributions."""
+"""The import of a directory of distributions into a hosted index."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from wheelgate.formats.archives import read_metadata
 from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.upload import publish
-from wheelgate.services.maintenance.import_records import Facts, is_record, read_record
+from wheelgate.services.maintenance.import_records import FileRecord, is_record, read_record
 from wheelgate.store.blobs import eviction
 from wheelgate.store.blobs.copying import Progress, file_errors, for_each, pump, refuse_url
 from wheelgate.store.blobs.temp_files import Digests, TempFile
@@ -29,11 +29,15 @@ AT_ONCE = 4
 
 
 class LeftOut(Struct, order=True):
+    """A file that was not imported, and why."""
+
     path: str
     reason: str
 
 
 class Report(Struct):
+    """The outcome of an import."""
+
     index: str
     added: int = 0
     present: int = 0
@@ -52,27 +56,27 @@ async def import_directory(
     target = settings.graph.upload_target(index)
     if target is None:
         raise Invalid(f"{index} is not a hosted index, and has none as a layer")
-    mover = _Mover(store, folder, settings.max_upload_size, Report(target))
-    await for_each(await asyncio.to_thread(mover.survey), mover.take, AT_ONCE, progress)
-    mover.report.skipped.sort()
-    mover.report.refused.sort()
-    return mover.report
+    importer = _DirectoryImporter(store, folder, settings.max_upload_size, Report(target))
+    await for_each(await asyncio.to_thread(importer.scan), importer.import_files, AT_ONCE, progress)
+    importer.report.skipped.sort()
+    importer.report.refused.sort()
+    return importer.report
 
 
-class _Mover:
+class _DirectoryImporter:
     def __init__(self, store: Store, folder: Path, limit: int, report: Report) -> None:
         self.report = report
         self._store = store
         self._folder = folder
         self._limit = limit
-        self._facts: dict[str, Facts] = {}
+        self._recorded: dict[str, FileRecord] = {}
 
     def _note(self, where: list[LeftOut], path: Path, reason: object) -> None:
         where.append(
             LeftOut(printable(str(path.relative_to(self._folder))), printable(str(reason)))
         )
 
-    def survey(self) -> list[list[Path]]:
+    def scan(self) -> list[list[Path]]:
         """The distributions, with those of one name together, so that the same one always wins."""
         if not self._folder.is_dir():
             raise NotFound(f"{self._folder} is not a directory")
@@ -100,51 +104,51 @@ class _Mover:
             return True
         elif is_record(path):
             try:
-                self._facts |= read_record(path)
+                self._recorded |= read_record(path)
             except WheelgateError as error:
                 self._note(self.report.skipped, path, error)
         else:
             self._note(self.report.skipped, path, "not a wheel or an sdist")
         return False
 
-    async def take(self, paths: list[Path]) -> None:
+    async def import_files(self, paths: list[Path]) -> None:
         for path in paths:
             try:
-                is_new = await self._take(path)
+                is_new = await self._import_file(path)
             except (Invalid, Conflict, TooLarge) as error:
                 self._note(self.report.refused, path, error)
             else:
                 self.report.added += is_new
                 self.report.present += not is_new
 
-    async def _take(self, path: Path) -> bool:
+    async def _import_file(self, path: Path) -> bool:
         store, index = self._store, self.report.index
-        by_path = self._facts.get(path.relative_to(self._folder).as_posix())
-        facts = by_path or self._facts.get(path.name, Facts())
+        by_path = self._recorded.get(path.relative_to(self._folder).as_posix())
+        recorded = by_path or self._recorded.get(path.name, FileRecord())
         # A copy, since the store would otherwise share its bytes with a file that may change.
-        with store.temp_dir.new() as partial:
-            digests, modified = await self._copy(path, partial)
-            if facts.sha256 not in (None, digests["sha256"]):
+        with store.temp_dir.new() as temp_file:
+            digests, modified = await self._copy(path, temp_file)
+            if recorded.sha256 not in (None, digests["sha256"]):
                 raise Invalid("it does not have the hash that was recorded for it")
-            project = await asyncio.to_thread(_project_of, partial.path, path.name)
+            project = await asyncio.to_thread(_project_of, temp_file.path, path.name)
             for row in await store.db.read(hosted.files, index, project, path.name):
                 if row.deleted_at is not None:
                     raise Conflict(f"it was deleted from {index}")
             is_new = await publish(
-                *(store, ACTOR, index, project, path.name, partial.path, digests),
-                requires_python=facts.requires_python,
-                upload_time=facts.upload_time or iso(min(modified, time.time())),
+                *(store, ACTOR, index, project, path.name, temp_file.path, digests),
+                requires_python=recorded.requires_python,
+                upload_time=recorded.upload_time or iso(min(modified, time.time())),
             )
 
         def yank(connection: Connection, reason: str) -> None:
             rows = hosted.files(connection, index, project, path.name)
             lifecycle.change_hosted(connection, ACTOR, rows, "yank", printable(reason))
 
-        if facts.yanked is not None:
-            await store.db.write(yank, facts.yanked)
+        if recorded.yanked is not None:
+            await store.db.write(yank, recorded.yanked)
         return is_new
 
-    async def _copy(self, path: Path, partial: TempFile) -> tuple[Digests, float]:
+    async def _copy(self, path: Path, temp_file: TempFile) -> tuple[Digests, float]:
         """Also returns when the file was last modified."""
         try:
             with path.open("rb", buffering=0) as file:
@@ -155,7 +159,7 @@ class _Mover:
                     raise DiskFull(
                         f"There is no room for {path}; free some disk and run this again"
                     )
-                digests = await asyncio.to_thread(pump, file.read, partial.append, Digests())
+                digests = await asyncio.to_thread(pump, file.read, temp_file.append, Digests())
                 return digests, status.st_mtime
         except OSError as error:
             raise Invalid(f"it cannot be read: {error.strerror}") from error

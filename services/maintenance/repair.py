@@ -45,12 +45,16 @@ async def blob(store: Store, indexes: Indexes, sha256: str, users: BlobReference
 
     def drop(connection: Connection) -> None:
         for row in users.rows:
-            held = cached_files.of_project(connection, row.index_name, row.project, row.filename)
-            cached_files.forget(connection, [now for now in held.values() if now.sha256 == sha256])
+            cached_rows = cached_files.of_project(
+                connection, row.index_name, row.project, row.filename
+            )
+            cached_files.forget(
+                connection, [now for now in cached_rows.values() if now.sha256 == sha256]
+            )
         references.release(connection, store.blobs, [sha256])
 
     # A wheel's metadata is made from the wheel when it is next asked for.
-    if users.is_precious and not all(row.filename.endswith(METADATA) for row in users.rows):
+    if users.is_irreplaceable and not all(row.filename.endswith(METADATA) for row in users.rows):
         raise failure
     await store.db.write(drop)
 
@@ -77,7 +81,7 @@ async def _listed(store: Store, indexes: Indexes, row: HostedFile | CachedFile) 
 async def _download(
     store: Store, indexes: Indexes, row: HostedFile | CachedFile, file: File
 ) -> None:
-    client, store = indexes.clients[row.index_name], store
+    client = indexes.clients[row.index_name]
     download = Download(client, row.filename, file.url, {"sha256": row.sha256}, row.size)
     with store.temp_dir.new() as written:
         async with aclosing(download.chunks()) as chunks:

@@ -1,4 +1,4 @@
-"""The slow pass over the store, which finds damage before a client does."""
+"""The background scrub: a slow pass over the blobs that finds damage before a client does."""
 
 import logging
 import time
@@ -22,7 +22,7 @@ BLOBS_A_ROUND = 500
 PASS_EVERY = 30 * DAY
 
 
-class _Place(Struct):
+class _Cursor(Struct):
     began_at: float = 0
     after: str | None = None
     """The last hash that was checked; None between passes."""
@@ -31,21 +31,21 @@ class _Place(Struct):
 async def scrub(store: Store, indexes: Indexes) -> None:
     """One round: check the next few blobs, and fetch again what is damaged and can be."""
     db = store.db
-    place = await db.read(state.get, KEY, _Place) or _Place()
-    if place.after is None:
-        if abs(time.time() - place.began_at) < PASS_EVERY:
+    cursor = await db.read(state.get, KEY, _Cursor) or _Cursor()
+    if cursor.after is None:
+        if abs(time.time() - cursor.began_at) < PASS_EVERY:
             return
-        place = _Place(time.time(), "")
-    due = await db.read(inventory.following, place.after or "", BLOBS_A_ROUND)
+        cursor = _Cursor(time.time(), "")
+    due = await db.read(inventory.following, cursor.after or "", BLOBS_A_ROUND)
     room = BYTES_A_ROUND
     for sha256, users in sorted(due.blobs.items()):
         await _check(store, indexes, sha256, users)
-        place.after = sha256
+        cursor.after = sha256
         if (room := room - users.size) <= 0:
             break
     if not due.blobs:
-        place.after = None
-    await db.write_nondurable(state.put, KEY, place)
+        cursor.after = None
+    await db.write_nondurable(state.put, KEY, cursor)
 
 
 async def _check(store: Store, indexes: Indexes, sha256: str, users: BlobReferences) -> None:

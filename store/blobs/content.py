@@ -1,4 +1,4 @@
-"""Reading a file's content, wherever it is."""
+"""Readers of a file's content, on disk or streamed."""
 
 import asyncio
 import hashlib
@@ -38,7 +38,7 @@ async def chunks_of(
 
 
 def joined(parts: list[Content]) -> Streamed:
-    """One after another. It is read whole, never by range."""
+    """The parts concatenated. It is read whole, never by range."""
 
     async def read(*_: object) -> AsyncGenerator[bytes, None]:
         for part in parts:
@@ -61,7 +61,7 @@ async def read_whole(content: Content, limit: int, what: str) -> bytes:
         with disk_errors():
             body, sha256 = await asyncio.to_thread(_read_and_hash, content.path)
         if sha256 != content.blob:
-            content.condemn()
+            content.mark_damaged()
             raise Damaged(content.blob)
         return body
     parts, size = [], 0
@@ -82,8 +82,8 @@ async def as_path(content: Content, temp_dir: TempDir) -> AsyncIterator[Path]:
     if isinstance(content, OnDisk):
         yield content.path
         return
-    with temp_dir.new() as partial:
+    with temp_dir.new() as temp_file:
         async with aclosing(chunks_of(content)) as chunks:
             async for chunk in chunks:
-                await partial.write(chunk)
-        yield partial.path
+                await temp_file.write(chunk)
+        yield temp_file.path

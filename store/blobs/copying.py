@@ -1,4 +1,4 @@
-"""Copying large files in constant memory, and hashing them on the way."""
+"""Helpers that copy large files in constant memory, and hash them on the way."""
 
 import asyncio
 import re
@@ -22,14 +22,14 @@ Progress = Callable[[int, int], None]
 
 
 def refuse_url(path: Path | str, wanted: str) -> None:
-    """Without repeating it, since a URL may hold a password."""
+    """Refuse a URL given for a path, without repeating it: it may hold a password."""
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
         raise Invalid(f"That is a URL; give {wanted}")
 
 
 @contextmanager
 def file_errors(action: str, path: Path) -> Iterator[None]:
-    """For a file that the user named, so that the message names it too."""
+    """Turn an OSError into a StorageError that names the user's file."""
     try:
         yield
     except OSError as error:
@@ -37,7 +37,7 @@ def file_errors(action: str, path: Path) -> Iterator[None]:
 
 
 def pump(read: Callable[[int], bytes], write: Write | None, digests: Digests) -> Digests:
-    """Blocks until `read` gives nothing. Each large chunk is hashed while it is written."""
+    """Copy and hash until `read` gives nothing. Each large chunk is hashed while it is written."""
     with ThreadPoolExecutor(1) as hasher:
         while chunk := read(CHUNK):
             hashing = hasher.submit(digests.update, chunk) if len(chunk) == CHUNK else None
@@ -51,7 +51,7 @@ def pump(read: Callable[[int], bytes], write: Write | None, digests: Digests) ->
 
 
 async def copy(content: Content, write: Write | None = None, hashes: Iterable[str] = ()) -> Digests:
-    """With no `write`, it only hashes."""
+    """Copy and hash the content. With no `write`, it only hashes."""
     digests = Digests(hashes)
 
     def from_disk(path: Path) -> Digests:
@@ -77,7 +77,10 @@ async def for_each(
     width: int,
     progress: Progress | None = None,
 ) -> None:
-    """So many at a time. After a failure none is begun, and it is raised when all have ended."""
+    """Run `work` on each item, `width` at a time.
+
+    After a failure none is begun, and it is raised when all have ended.
+    """
     waiting = list(items)[::-1]
     total, done = len(waiting), 0
 

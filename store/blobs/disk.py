@@ -1,4 +1,4 @@
-"""Files by the SHA-256 of their bytes."""
+"""The interface of a blob store, and the one on a local disk."""
 
 import errno
 import os
@@ -22,13 +22,16 @@ from wheelgate.store.blobs.verification import (
 
 
 class Blobs(Protocol):
-    """The plain methods block, so they run in a thread. Failures are StorageError."""
+    """A store of files by their SHA-256.
+
+    The plain methods block, so they run in a thread. Failures are StorageError.
+    """
 
     async def open(self, sha256: str, size: int) -> Content | None:
         """None when it is missing or damaged. A large one may prove Damaged only as it is read."""
 
     async def find(self, sha256: str, size: int) -> Content | None:
-        """The blob itself, never a hot copy, and unchecked. None if missing or of another size."""
+        """The blob itself, unchecked, never a local copy. None if missing or of another size."""
 
     def put(self, sources: Mapping[str, Path]) -> None:
         """Files by hash, durable on return. Each stays where it is, and must not change again."""
@@ -53,7 +56,7 @@ def write_behind(descriptor: int) -> None:
 
 
 def sync_path(*paths: Path | str) -> None:
-    """Files or folders. Several are written out together, not one after another."""
+    """Flush files or folders to disk. Several are written out together, not one after another."""
     for step in (write_behind, os.fsync) if len(paths) > 1 else (os.fsync,):
         for path in paths:
             descriptor = os.open(path, os.O_RDONLY)
@@ -64,6 +67,8 @@ def sync_path(*paths: Path | str) -> None:
 
 
 class DiskBlobs:
+    """A blob store in a directory, sharded by the first two digits of the hash."""
+
     def __init__(self, folder: Path, alerts: Alerts | None = None, uses_ctime: bool = True) -> None:
         self._folder = folder
         self._verifier = DiskVerifier(

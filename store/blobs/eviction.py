@@ -1,4 +1,4 @@
-"""Keeping the cached files within their cap. Hosted and pinned files are never candidates."""
+"""Eviction of cached files past the size cap. Hosted and pinned files are never candidates."""
 
 from contextlib import suppress
 

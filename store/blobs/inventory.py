@@ -25,7 +25,7 @@ class BlobReferences(Struct, gc=False):
     rows: list[HostedFile | CachedFile] = field(default_factory=list)
 
     @property
-    def is_precious(self) -> bool:
+    def is_irreplaceable(self) -> bool:
         """Whether losing it loses more than a download."""
         return any(isinstance(row, HostedFile) or row.pinned for row in self.rows)
 
@@ -35,6 +35,8 @@ class BlobReferences(Struct, gc=False):
 
 
 class Inventory(NamedTuple):
+    """The blobs that rows refer to, by SHA-256."""
+
     blobs: dict[str, BlobReferences]
 
     def add(self, row: HostedFile | CachedFile) -> None:
@@ -77,7 +79,10 @@ def following(connection: Connection, after: str, limit: int) -> Inventory:
 
 
 async def is_sound(blobs: Blobs, sha256: str, size: int, write: Write | None = None) -> bool:
-    """Reads all of it. A store that cannot be asked raises, and so never reads as damage."""
+    """Whether the blob is there and has its hash.
+
+    Reads all of it. A store that cannot be asked raises, and so never reads as damage.
+    """
     content = await blobs.find(sha256, size)
     if content is None:
         return False
@@ -91,7 +96,7 @@ async def is_sound(blobs: Blobs, sha256: str, size: int, write: Write | None = N
             raise
         return False  # Evicted while it was being read.
     if isinstance(content, StoredBlob):
-        content.condemn()
+        content.mark_damaged()
     return False
 
 

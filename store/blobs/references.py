@@ -1,6 +1,6 @@
-"""Keeping rows and blobs in step. Both ends run in a write turn, so they cannot race.
+"""References from rows to blobs. Adding and releasing run in write transactions, so cannot race.
 
-S3 is called only before or after the turn: see store.removals.
+S3 is called only before or after the transaction: see store.blobs.removals.
 """
 
 from collections.abc import Iterable
@@ -14,7 +14,10 @@ from wheelgate.store.db.schema import cached_files, hosted_files
 
 
 def ensure(blobs: Blobs, source: Path, sha256: str) -> None:
-    """Call it in the write that refers to a blob: a sweep may have taken it since it was put."""
+    """Put the blob unless it is there.
+
+    Call it in the write that refers to a blob: a sweep may have taken it since it was put.
+    """
     blobs.ensure(sha256, source)
 
 

@@ -38,10 +38,12 @@ ABANDONED_AFTER = 600.0
 PUT_TRUSTED = 3600.0
 """Far less than a tombstone is kept, so any deletion since the put still has its own."""
 KEPT = DAY
-PATIENCE = 5.0
+REMOVAL_TIMEOUT = 5.0
 
 
 class Tombstone(Struct, frozen=True):
+    """The record of a blob's deletion, under way or done."""
+
     id: str
     made_at: float
     is_done: bool = False
@@ -56,6 +58,8 @@ def _tombstone(connection: Connection, sha256: str) -> Tombstone | None:
 
 
 class Removals:
+    """Orders the deletions from a remote blob store against the writes that need the blobs."""
+
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
         self._put: TTLCache[str, bool] = TTLCache(100_000, PUT_TRUSTED)
@@ -65,18 +69,18 @@ class Removals:
         with self._guard:
             self._put[sha256] = True
 
-    def require(self, turn: WriteTransaction, sha256: str, source: Path | None) -> bool:
+    def require(self, transaction: WriteTransaction, sha256: str, source: Path | None) -> bool:
         """Whether the blob is there. If that takes a call: yes, and the write is run again."""
-        tombstone = _tombstone(turn.connection, sha256)
+        tombstone = _tombstone(transaction.connection, sha256)
         with self._guard:
             if tombstone is None and sha256 in self._put:
                 return True
-        seen, is_there = turn.learned.get(sha256, (False, False))
+        seen, is_there = transaction.retry_state.get(sha256, (False, False))
         if seen == tombstone and (is_there or source is None):
             return bool(is_there)
 
         async def find_out(db: Database) -> None:
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + REMOVAL_TIMEOUT
             while (ended := await db.read(_tombstone, sha256)) and ended.is_under_way:
                 if time.monotonic() > deadline:
                     raise StorageError("An earlier copy of this file is still being removed", 30)
@@ -84,22 +88,22 @@ class Removals:
             found = await asyncio.to_thread(self._blobs.has, sha256)
             if source and not found:
                 await asyncio.to_thread(self._blobs.put, {sha256: source})
-            turn.learned[sha256] = ended, found or source is not None
+            transaction.retry_state[sha256] = ended, found or source is not None
 
-        if source or sha256 not in turn.before_retry:
-            turn.before_retry[sha256] = find_out
+        if source or sha256 not in transaction.before_retry:
+            transaction.before_retry[sha256] = find_out
         return True
 
-    def schedule(self, turn: WriteTransaction, digests: Iterable[str]) -> None:
-        ours, doomed = Tombstone(secrets.token_hex(8), time.time()), []
+    def schedule(self, transaction: WriteTransaction, digests: Iterable[str]) -> None:
+        ours, to_delete = Tombstone(secrets.token_hex(8), time.time()), []
         for sha256 in digests:
-            if not ((other := _tombstone(turn.connection, sha256)) and other.is_under_way):
-                state.put(turn.connection, PREFIX + sha256, ours)
-                doomed.append(sha256)
-        if doomed:
-            turn.after_commit.append(partial(self._delete, doomed, ours))
+            if not ((other := _tombstone(transaction.connection, sha256)) and other.is_under_way):
+                state.put(transaction.connection, PREFIX + sha256, ours)
+                to_delete.append(sha256)
+        if to_delete:
+            transaction.after_commit.append(partial(self._delete, to_delete, ours))
 
-    async def _delete(self, doomed: list[str], ours: Tombstone, db: Database) -> None:
+    async def _delete(self, to_delete: list[str], ours: Tombstone, db: Database) -> None:
         def delete(batch: list[str]) -> None:
             if time.time() > ours.made_at + BEGIN_WITHIN:
                 raise StorageError("It took too long")
@@ -111,7 +115,7 @@ class Removals:
                     state.put(connection, PREFIX + sha256, Tombstone(ours.id, ours.made_at, True))
 
         try:
-            for batch in batches(doomed):
+            for batch in batches(to_delete):
                 await asyncio.to_thread(delete, batch)
                 await db.write(finish, batch)
         except StorageError as error:  # The write itself has committed, and stands.

@@ -1,4 +1,4 @@
-"""Blobs in S3, with the hot ones kept on this node's disk."""
+"""The S3 blob store, with recently used blobs cached on this node's disk."""
 
 import asyncio
 import logging
@@ -50,7 +50,7 @@ def _key(sha256: str) -> str:
 
 
 class LocalBlobCache:
-    """Copies that can be dropped at any time. A file's atime says when it was last opened."""
+    """A size-bounded disk cache of S3's blobs. A file's atime says when it was last opened."""
 
     def __init__(self, folder: Path, cap: int, alerts: Alerts | None = None) -> None:
         # Setting a file's atime changes its ctime, which so says nothing of its bytes.
@@ -81,18 +81,21 @@ class LocalBlobCache:
                 self.blobs.put({sha256: source})
 
     def _trim(self, room: int) -> None:
-        held = []
+        cached = []
         for sha256 in self.blobs.every():
             with suppress(FileNotFoundError):
                 status = self.blobs.path(sha256).stat()
-                held.append((status.st_atime, status.st_size, sha256))
-        for _, size, sha256 in sorted(held, reverse=True):
+                cached.append((status.st_atime, status.st_size, sha256))
+        for _, size, sha256 in sorted(cached, reverse=True):
             if (room := room - size) < 0:
                 self.blobs.remove([sha256])
 
 
 class S3Blobs:
-    """In a write's turn, `has`, `ensure` and `remove` leave their calls for outside it."""
+    """A blob store in S3.
+
+    In a write transaction, `has`, `ensure` and `remove` leave their calls for outside it.
+    """
 
     def __init__(self, settings: Settings, temp_dir: TempDir, alerts: Alerts) -> None:
         endpoint = (
@@ -119,7 +122,9 @@ class S3Blobs:
         finally:
             if hidden is not None:
                 os.environ["AWS_ENDPOINT_URL_S3"] = hidden
-        self._hot = LocalBlobCache(settings.data_dir / "hot", settings.blob_cache_size, alerts)
+        self._local_cache = LocalBlobCache(
+            settings.data_dir / "hot", settings.blob_cache_size, alerts
+        )
         self._temp_dir = temp_dir
         self._warming: set[str] = set()
         self._verdicts = VerificationCache(alerts, "in S3")
@@ -127,7 +132,7 @@ class S3Blobs:
         self._removals = Removals(self)
 
     async def open(self, sha256: str, size: int) -> Content | None:
-        if copy := await self._hot.open(sha256, size):
+        if copy := await self._local_cache.open(sha256, size):
             return copy
         version = await self._version(sha256, size)
         if version is None or (verdict := self._verdicts.get(sha256, version)) is False:
@@ -137,7 +142,7 @@ class S3Blobs:
                 await self._confirm(sha256, size, version)
             except Damaged:
                 return None
-            if copy := await self._hot.open(sha256, size):
+            if copy := await self._local_cache.open(sha256, size):
                 return copy
         return Streamed(size, partial(self._read, sha256, size, version, True), sha256)
 
@@ -171,7 +176,9 @@ class S3Blobs:
         stop = size if stop is None else stop
         is_whole, digests, copy = (start, stop) == (0, size), Digests(), None
         with ExitStack() as stack:
-            is_wanted = is_whole and self._hot.wants(size) and not self._temp_dir.shortfall(size)
+            is_wanted = (
+                is_whole and self._local_cache.wants(size) and not self._temp_dir.shortfall(size)
+            )
             if warms and is_wanted and sha256 not in self._warming:
                 copy = stack.enter_context(self._temp_dir.new())
                 self._warming.add(sha256)
@@ -193,7 +200,7 @@ class S3Blobs:
                 if copy:
                     await copy.write(part)
                 if copy and last == size:
-                    await asyncio.to_thread(self._hot.add, copy.path, sha256)
+                    await asyncio.to_thread(self._local_cache.add, copy.path, sha256)
                 yield part
 
     def put(self, sources: Mapping[str, Path]) -> None:
@@ -205,28 +212,28 @@ class S3Blobs:
             part = max(PART, source.stat().st_size // MAX_PARTS + 1)
             obstore.put(self._s3, _key(sha256), source, chunk_size=part, max_concurrency=2)
         self._removals.note_put(sha256)
-        self._hot.add(source, sha256)
+        self._local_cache.add(source, sha256)
 
     def ensure(self, sha256: str, source: Path) -> None:
-        if turn := current_transaction.get():
-            self._removals.require(turn, sha256, source)
+        if transaction := current_transaction.get():
+            self._removals.require(transaction, sha256, source)
         elif not self.has(sha256):
             self.put({sha256: source})
 
     def has(self, sha256: str) -> bool:
-        if turn := current_transaction.get():
-            return self._removals.require(turn, sha256, None)
+        if transaction := current_transaction.get():
+            return self._removals.require(transaction, sha256, None)
         with _s3_errors(), suppress(FileNotFoundError):
             return bool(obstore.head(self._s3, _key(sha256)))
         return False
 
     def remove(self, digests: Iterable[str]) -> None:
-        if turn := current_transaction.get():
-            self._removals.schedule(turn, digests)
-        elif doomed := list(digests):
-            self._hot.blobs.remove(doomed)
+        if transaction := current_transaction.get():
+            self._removals.schedule(transaction, digests)
+        elif to_delete := list(digests):
+            self._local_cache.blobs.remove(to_delete)
             with _s3_errors(), suppress(FileNotFoundError):
-                obstore.delete(self._s3, list(map(_key, doomed)))
+                obstore.delete(self._s3, list(map(_key, to_delete)))
 
     def every(self) -> Iterator[str]:
         with _s3_errors():

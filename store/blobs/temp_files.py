@@ -1,4 +1,4 @@
-"""Files on their way into the blob store."""
+"""Temporary files, for bytes on their way into the blob store."""
 
 import asyncio
 import errno
@@ -31,7 +31,7 @@ def disk_errors() -> Iterator[None]:
 
 
 class Digests:
-    """SHA-256, and whichever other hashes have to be checked."""
+    """Running hashes: SHA-256, and whichever others have to be checked."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._hashes = {name: _new_hash(name) for name in {"sha256", *names}}
@@ -56,7 +56,7 @@ def _new_hash(name: str) -> Any:
 
 
 class TempFile:
-    """A file that only grows. Its writer holds a lock on it, which shows that it is alive."""
+    """An append-only temporary file. Its writer holds a lock on it, to show it is in use."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -114,6 +114,8 @@ class TempFile:
 
 
 class TempDir:
+    """The directory of temporary files, and the disk space that is kept free beside them."""
+
     def __init__(self, folder: Path, reserve: int) -> None:
         self.folder = folder
         self._reserve = reserve
@@ -121,10 +123,10 @@ class TempDir:
 
     def new(self) -> TempFile:
         while True:
-            partial = TempFile(self.folder / secrets.token_hex(16))
-            if partial.try_lock() and not partial.is_discarded:
-                return partial
-            partial.file.close()  # Another process swept it before it was locked.
+            temp_file = TempFile(self.folder / secrets.token_hex(16))
+            if temp_file.try_lock() and not temp_file.is_discarded:
+                return temp_file
+            temp_file.file.close()  # Another process swept it before it was locked.
 
     def shared(self, key: str) -> TempFile:
         """The same file for every process that asks with this key. It is not locked yet."""

@@ -1,4 +1,4 @@
-"""Checking stored files against their hashes, once for each state that a file is seen in."""
+"""Verification of blobs against their hashes, once for each state that a file is seen in."""
 
 import asyncio
 import errno
@@ -25,7 +25,7 @@ CLOCK_TICK = 0.02
 
 
 class VerificationCache:
-    """What this process found in each blob. A verdict holds for one version of the blob."""
+    """The results of this process's checks. Each holds for one version of its blob."""
 
     def __init__(self, alerts: Alerts, where: str) -> None:
         self._alerts = alerts
@@ -51,6 +51,8 @@ class VerificationCache:
 
 
 class DiskVerifier:
+    """Hashes blobs on disk, and caches the result until the file changes."""
+
     def __init__(self, verdicts: VerificationCache, uses_ctime: bool) -> None:
         self._verdicts = verdicts
         self._uses_ctime = uses_ctime
@@ -116,8 +118,8 @@ class StoredBlob(OnDisk, frozen=True, kw_only=True):
         if (check := self.begin_check(descriptor)) and not await asyncio.shield(check):
             raise Damaged(self.blob)
 
-    def condemn(self) -> None:
-        """For damage that left the timestamps alone. New ones make every process look again."""
+    def mark_damaged(self) -> None:
+        """Mark it damaged where its timestamps did not change. New ones make every process look."""
         with suppress(OSError):
             if self.verifier.verdict(self.blob, self.path.stat()) is not False:
                 with suppress(OSError):

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class CachedQuery(Generic[T]):
-    """Read again after each change to its scope."""
+    """A query's result, kept in memory and read again after each change to its scope."""
 
     def __init__(self, db: Database, scope: str, read: Callable[[Connection], T]) -> None:
         self.dependency = CacheDependency(0)

@@ -1,7 +1,7 @@
-"""Telling every process what changed, so that none has to ask the database on a request.
+"""The feed of changes, which invalidates caches in every process with no query on a request.
 
-A write appends to the `changes` table in its own transaction, and then raises the beacon: eight
-bytes of shared memory. A request compares the beacon with the last change that its process applied.
+A write appends to the `changes` table in its own transaction, and then raises the change counter:
+eight bytes of shared memory. A request compares that with the last change its process applied.
 """
 
 import mmap
@@ -32,27 +32,29 @@ _SINCE = select(changes).where(changes.c.id > bindparam("id")).order_by(changes.
 
 
 def files_of(index: str) -> str:
-    """The scope of which files a cached index holds."""
+    """The scope of which files an index has cached."""
     return f"{index}+files"
 
 
 class Change(NamedTuple):
+    """A row of `changes`: the scope and project that were invalidated."""
+
     id: int
     scope: str
     project: str
 
 
 def invalidate(connection: Connection, scope: str, project: str = "") -> None:
-    """Void what was derived from this, in every process, once the transaction commits."""
-    connection.info["announced"][scope, project] = None
+    """Invalidate what was derived from this, in every process, once the transaction commits."""
+    connection.info["invalidated"][scope, project] = None
 
 
 def record(connection: Connection) -> list[Change]:
-    announced = connection.info["announced"]
-    if not announced:
+    invalidated = connection.info["invalidated"]
+    if not invalidated:
         return []
     first = last_id(connection, changes) + 1
-    rows = [Change(number, *change) for number, change in enumerate(announced, first)]
+    rows = [Change(number, *change) for number, change in enumerate(invalidated, first)]
     connection.execute(_INSERT, [row._asdict() for row in rows])
     return rows
 
@@ -68,21 +70,24 @@ def trim(connection: Connection) -> None:
 
 
 class ChangeCounter:
-    """The id of the newest change that a process on this machine has committed."""
+    """Shared memory with the id of the newest change committed on this machine."""
 
     def __init__(self, path: Path) -> None:
         self._lock = FileLock(path)
         self._threads = threading.Lock()
         descriptor = self._lock.descriptor
         if os.fstat(descriptor).st_size < 8:
-            with self.held():
+            with self.locked():
                 # Written, not truncated: a hole in a mapped file is a SIGBUS on a full disk.
                 os.pwrite(descriptor, os.pread(descriptor, 8, 0).ljust(8, b"\0"), 0)
         self.cell = memoryview(mmap.mmap(descriptor, 8)).cast("q")
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Goes on without the lock if its holder is stuck: polling makes up for a lost raise."""
+    def locked(self) -> Iterator[None]:
+        """Hold the counter's lock.
+
+        Goes on without the lock if its holder is stuck: polling makes up for a lost raise.
+        """
         with self._threads:
             is_held = self._lock.acquire(0 if self._lock.is_awaited else 2)
             try:
@@ -92,7 +97,7 @@ class ChangeCounter:
                     self._lock.release()
 
     def raise_to(self, change_id: int) -> None:
-        with self.held():
+        with self.locked():
             self.cell[0] = max(self.cell[0], change_id)
 
     def close(self) -> None:
@@ -100,7 +105,7 @@ class ChangeCounter:
 
 
 class DependencyTracker:
-    """This process's stamps, and how far through the changes it is."""
+    """This process's cache dependencies, and how far through the changes it is."""
 
     def __init__(self, seen: int) -> None:
         self.seen = seen
@@ -109,13 +114,13 @@ class DependencyTracker:
         )
 
     def watch(self, scope: str, project: str = "") -> CacheDependency:
-        """Take the stamp before reading what it covers, or a change can fall between the two."""
+        """A dependency. Take it before reading what it covers, or a change can fall between."""
         dependency = self._dependencies.get((scope, project))
         if dependency is None:
             dependency = self._dependencies[scope, project] = CacheDependency()
         return dependency
 
-    def start_over(self, seen: int) -> None:
+    def reset(self, seen: int) -> None:
         dependencies, self._dependencies, self.seen = (
             list(self._dependencies.values()),
             WeakValueDictionary(),
@@ -130,7 +135,7 @@ class DependencyTracker:
                 continue
             trimmed_past = change.id > self.seen + 1
             if trimmed_past or change.scope == EVERYTHING:
-                self.start_over(change.id)
+                self.reset(change.id)
             # A hosted project's change is also one of the list of projects.
             for project in (change.project, "") if change.scope == LOCAL else (change.project,):
                 if dependency := self._dependencies.pop((change.scope, project), None):

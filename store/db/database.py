@@ -1,4 +1,4 @@
-"""Running transactions off the event loop, and keeping this process up with the changes."""
+"""The database: transactions off the event loop, and this process's view of the changes."""
 
 import asyncio
 import logging
@@ -53,19 +53,19 @@ def _storage_errors() -> Iterator[None]:
 
 
 class Database:
-    """Each method takes a function of a connection, such as those in store.journal."""
+    """Runs transactions. Each method takes a function of a connection, as in store.tables."""
 
     def __init__(self, engine: Engine, data_dir: Path) -> None:
         self._engine = engine
-        self._waiting = WriteLock(engine.write_transaction)
+        self._write_lock = WriteLock(engine.write_transaction)
         with _storage_errors():
             with engine.snapshot() as connection:
                 revision = current_revision(connection)
             if revision != schema.REVISION:
-                with self._waiting.turn(durable=True) as connection:
+                with self._write_lock.transaction(durable=True) as connection:
                     migrate(connection)
             self._change_counter = ChangeCounter(data_dir / "beacon")
-            with self._change_counter.held(), engine.snapshot() as connection:
+            with self._change_counter.locked(), engine.snapshot() as connection:
                 head = self._change_counter.cell[0] = last_id(connection, schema.changes)
         self._tracker = DependencyTracker(head)
         self.watch = self._tracker.watch
@@ -75,16 +75,16 @@ class Database:
         self._writer = ThreadPoolExecutor(1, "write")
         self._catching_up: SingleFlight[None] = SingleFlight()
 
-    def set_timeouts(self, patience: Timeouts) -> None:
-        """It begins with a command's."""
-        self._waiting.patience = patience
+    def set_timeouts(self, timeouts: Timeouts) -> None:
+        """Replace the timeouts, which at first are a command's."""
+        self._write_lock.timeouts = timeouts
 
     def obstacle(self) -> Locked | None:
         """Why writes are being refused, if they are."""
-        return self._waiting.obstacle()
+        return self._write_lock.obstacle()
 
     async def probe(self) -> None:
-        """Take a turn and write nothing, so that `obstacle` is current with no traffic."""
+        """Take the write lock and write nothing, so that `obstacle` is current with no traffic."""
         await self._write(lambda _: None, False)
 
     def is_behind(self) -> bool:
@@ -97,11 +97,11 @@ class Database:
             await self._catching_up.share(newest, self.catch_up)
 
     async def catch_up(self) -> None:
-        """Ask the database, which also finds changes whose writer never raised the beacon."""
+        """Read new changes from the database, also those whose writer never raised the counter."""
         asked_at, seen = time.time(), self._tracker.seen
         head, rows = await self.read(changes.since, seen)
         if head < seen:  # The database went back in time, as after a failover to a lagging copy.
-            self._tracker.start_over(head)
+            self._tracker.reset(head)
             self._change_counter.cell[0] = head
         self._tracker.apply(rows)
         self.confirmed_at = max(asked_at, self.confirmed_at)
@@ -121,7 +121,7 @@ class Database:
         return await self._run(self._readers, run)
 
     async def _run(self, threads: ThreadPoolExecutor, call: Callable[[], T]) -> T:
-        limit = self._waiting.patience.transaction
+        limit = self._write_lock.timeouts.transaction
         try:
             async with asyncio.timeout(limit):
                 return await asyncio.get_running_loop().run_in_executor(threads, call)
@@ -131,7 +131,7 @@ class Database:
     async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` as the only writer. When this returns, the change is on disk.
 
-        `work` may be rolled back and run again: see Turn.
+        `work` may be rolled back and run again: see WriteTransaction.
         """
         return await self._write(lambda connection: work(connection, *args, **kwargs), True)
 
@@ -158,31 +158,33 @@ class Database:
         return result
 
     def _commit(
-        self, work: Callable[[Connection], T], durable: bool, learned: dict[str, Any]
+        self, work: Callable[[Connection], T], durable: bool, retry_state: dict[str, Any]
     ) -> tuple[T, list[Change], list[Step]]:
-        with _storage_errors(), self._waiting.turn(durable) as connection:
-            connection.info["announced"] = {}
-            token = current_transaction.set(turn := WriteTransaction(connection, learned))
+        with _storage_errors(), self._write_lock.transaction(durable) as connection:
+            connection.info["invalidated"] = {}
+            token = current_transaction.set(
+                transaction := WriteTransaction(connection, retry_state)
+            )
             try:
                 result = work(connection)
             finally:
                 current_transaction.reset(token)
-            turn.retry_if_asked()
+            transaction.retry_if_asked()
             made = changes.record(connection)
         if made:
             self._change_counter.raise_to(made[-1].id)
-        return result, made, turn.after_commit
+        return result, made, transaction.after_commit
 
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[bool]:
         """Whether no other process, on any node, is in a block of this name."""
-        held = ExitStack()
+        lock = ExitStack()
         try:
             with _storage_errors():
-                alone = await asyncio.to_thread(held.enter_context, self._engine.exclusive(name))
+                alone = await asyncio.to_thread(lock.enter_context, self._engine.exclusive(name))
             yield alone
         finally:
-            await asyncio.to_thread(held.close)
+            await asyncio.to_thread(lock.close)
 
     def close(self) -> None:
         self._writer.shutdown()

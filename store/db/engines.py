@@ -1,4 +1,4 @@
-"""What differs between databases: connecting, beginning a transaction, and taking turns."""
+"""The interface of a database engine, and the one for SQLite."""
 
 import asyncio
 import os
@@ -20,15 +20,17 @@ BUSY_SECONDS = 10
 
 
 class Engine(Protocol):
+    """What differs between databases: connections, transactions, locks and notifications."""
+
     def snapshot(self) -> AbstractContextManager[Connection]:
         """A transaction in which every read sees one moment."""
 
     def write_transaction(
-        self, durable: bool, patience: float
+        self, durable: bool, timeout: float
     ) -> AbstractContextManager[Connection]:
         """A transaction with no other writer in any process, so ids become visible in order.
 
-        Raises Locked if the turn does not come within `patience` seconds.
+        Raises Locked if the write lock is not free within `timeout` seconds.
         """
 
     def exclusive(self, name: str) -> AbstractContextManager[bool]:
@@ -41,6 +43,8 @@ class Engine(Protocol):
 
 
 class Sqlite:
+    """The engine for one machine: an SQLite file in WAL mode."""
+
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
         url = URL.create("sqlite", database=str(path))
@@ -79,9 +83,9 @@ class Sqlite:
         return self._transaction(lambda driver: driver.execute("BEGIN"))
 
     @contextmanager
-    def write_transaction(self, durable: bool, patience: float) -> Iterator[Connection]:
+    def write_transaction(self, durable: bool, timeout: float) -> Iterator[Connection]:
         def begin(driver: sqlite3.Connection) -> None:
-            driver.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
+            driver.execute(f"PRAGMA busy_timeout = {int(timeout * 1000)}")
             try:
                 if not self._is_wal:
                     driver.execute("PRAGMA journal_mode = WAL")
@@ -98,7 +102,7 @@ class Sqlite:
         if self._writers is None:
             # Waiting on a lock of our own wakes at once, where SQLite's busy handler sleeps.
             self._writers = NamedLock(self._folder / "write.lock")
-        if not self._writers.acquire(patience):
+        if not self._writers.acquire(timeout):
             raise Locked(self._writers.holder())
         with ExitStack() as stack:
             stack.callback(self._writers.release)

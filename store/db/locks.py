@@ -18,13 +18,13 @@ def try_lock(descriptor: int) -> bool:
 
 
 def this_process() -> str:
-    """For others to name it by. Only the command's first word: the rest may be private."""
+    """This process's name. Only the command's first word: the rest may be private."""
     command = [word for word in sys.argv[1:] if re.fullmatch("[a-z]{1,12}", word)][:1]
     return f"{' '.join(['wheelgate', *command])} (pid {os.getpid()})"
 
 
 class FileLock:
-    """Between processes only: one thread uses it at a time.
+    """A lock between processes, with a timeout. One thread uses it at a time.
 
     flock has no time limit, and polling loses to whoever does not sleep, so a thread does the
     waiting. If it gets the lock when nobody wants it any more, it lets go.
@@ -36,7 +36,7 @@ class FileLock:
         self._is_wanted = False
         self._changed = threading.Condition()
 
-    def acquire(self, patience: float) -> bool:
+    def acquire(self, timeout: float) -> bool:
         with self._changed:
             if not self.is_awaited:
                 if try_lock(self.descriptor):
@@ -46,7 +46,7 @@ class FileLock:
                 self.is_awaited = True
             self._is_wanted = True
             try:
-                return self._changed.wait_for(lambda: not self.is_awaited, patience)
+                return self._changed.wait_for(lambda: not self.is_awaited, timeout)
             finally:
                 self._is_wanted = False
 
@@ -67,7 +67,7 @@ class FileLock:
 
 
 class NamedLock(FileLock):
-    """Its file says who holds it."""
+    """A FileLock whose file says who holds it."""
 
     _WIDTH = 64
 
@@ -75,19 +75,19 @@ class NamedLock(FileLock):
         super().__init__(path)
         self._name = this_process().encode()
 
-    def acquire(self, patience: float) -> bool:
-        if is_held := super().acquire(patience):
-            self._sign(self._name)
+    def acquire(self, timeout: float) -> bool:
+        if is_held := super().acquire(timeout):
+            self._write_holder(self._name)
         return is_held
 
     def release(self) -> None:
-        self._sign(b"")
+        self._write_holder(b"")
         super().release()
 
     def holder(self) -> str:
         name = os.pread(self.descriptor, self._WIDTH, 0).decode(errors="replace").strip()
         return name or "another process"
 
-    def _sign(self, name: bytes) -> None:
+    def _write_holder(self, name: bytes) -> None:
         with suppress(OSError):  # A full disk must not stop the write that would free some.
             os.pwrite(self.descriptor, name.ljust(self._WIDTH), 0)

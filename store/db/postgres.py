@@ -1,4 +1,4 @@
-"""PostgreSQL, for several nodes."""
+"""The PostgreSQL engine, for several nodes."""
 
 import re
 import socket
@@ -18,10 +18,10 @@ from wheelgate.store.db.locks import this_process
 
 CHANNEL = "wheelgate"
 _LOCKS = 0x7767
-_TAKE_TURN = text(
-    # A node that freezes in its turn is cut off, so that it cannot hold up the rest for good.
+_TAKE_WRITE_LOCK = text(
+    # A node that freezes with the lock is cut off, so that it cannot hold up the rest for good.
     "SELECT set_config('idle_in_transaction_session_timeout', '120s', true), "
-    "set_config('application_name', :name, true), set_config('lock_timeout', :patience, true), "
+    "set_config('application_name', :name, true), set_config('lock_timeout', :timeout, true), "
     f"pg_advisory_xact_lock({_LOCKS}, 0), set_config('lock_timeout', '{BUSY_SECONDS}s', true)"
 )
 _HOLDER = text(
@@ -30,7 +30,7 @@ _HOLDER = text(
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 ).bindparams(locks=_LOCKS)
 _NOTIFY = text(f"NOTIFY {CHANNEL}")
-_NOTICE_SILENCE = {
+_CONNECTION_DEFAULTS = {
     "connect_timeout": "3",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
@@ -47,7 +47,7 @@ _URL = re.compile(
 
 
 def connection_string(url: str) -> str:
-    """Raises ValueError, which repeats nothing of the URL."""
+    """libpq's form of a URL. Raises ValueError, which repeats nothing of the URL."""
     if not (parts := _URL.fullmatch(url)):
         raise ValueError
     query = parse_qsl(parts["query"] or "")
@@ -61,7 +61,7 @@ def connection_string(url: str) -> str:
         given["target_session_attrs"] = "read-write"  # A standby would refuse every write.
     given |= {key: value for key, value in query if key != "host"}
     # With the database's own encoding, SQL_ASCII would give bytes for text.
-    options = _NOTICE_SILENCE | given | {"client_encoding": "UTF8"}
+    options = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}
     try:
         return make_conninfo("", **{key: value for key, value in options.items() if value})
     except (psycopg.Error, TypeError):
@@ -77,6 +77,8 @@ def _host_and_port(address: str) -> tuple[str, str]:
 
 
 class Postgres:
+    """The engine for several nodes. An advisory lock admits one writer at a time."""
+
     def __init__(self, url: str) -> None:
         self._conninfo = connection_string(url)
         self._name = f"{this_process()} on {socket.gethostname()}"
@@ -111,19 +113,19 @@ class Postgres:
             yield connection
 
     @contextmanager
-    def write_transaction(self, durable: bool, patience: float) -> Iterator[Connection]:
+    def write_transaction(self, durable: bool, timeout: float) -> Iterator[Connection]:
         """Always durable: other nodes outlive a crash, and must not see change ids come again."""
         # Sequences would not do: a later id can commit first, and a reader then skips the earlier.
         with self._engine.begin() as connection:
             try:
-                milliseconds = str(int(patience * 1000) + 1)  # 0 would be no limit.
-                connection.execute(_TAKE_TURN, {"name": self._name, "patience": milliseconds})
+                milliseconds = str(int(timeout * 1000) + 1)  # 0 would be no limit.
+                connection.execute(_TAKE_WRITE_LOCK, {"name": self._name, "timeout": milliseconds})
             except OperationalError as error:
                 if isinstance(error.orig, psycopg.errors.LockNotAvailable):
                     raise Locked(self._holder()) from None
                 raise
             yield connection
-            if connection.info.get("announced"):
+            if connection.info.get("invalidated"):
                 connection.execute(_NOTIFY)
 
     def _holder(self) -> str:

@@ -1,4 +1,4 @@
-"""The tables. A change here needs a revision in store/migrations; a test compares the two."""
+"""The tables. A change here needs a revision in migrations/versions; a test compares the two."""
 
 from typing import Any
 

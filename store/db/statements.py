@@ -25,7 +25,7 @@ def matching(table: Table, *columns: str) -> ColumnElement[bool]:
 
 
 class ProjectFiles:
-    """Reading a table that has a row for each file of each project of each index."""
+    """Queries on a table that has a row for each file of each project of each index."""
 
     def __init__(self, table: Table) -> None:
         self.every = select(table).where(matching(table, "index_name", "project"))
@@ -77,5 +77,5 @@ def _highest(table: Table) -> Select[Any]:
 
 
 def last_id(connection: Connection, table: Table) -> int:
-    """Writers take turns, so the next id is one more: no sequence, and no gaps."""
+    """The highest id. There is one writer at a time, so the next is one more, with no gaps."""
     return connection.scalar(_highest(table)) or 0

@@ -1,4 +1,4 @@
-"""A write's turn: how long it is waited for, and the work that must stay outside it."""
+"""The write lock's timeouts, and the work of a write that must stay outside the lock."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ Step = Callable[["Database"], Awaitable[None]]
 
 
 class Timeouts(NamedTuple):
-    """In seconds."""
+    """How long a write waits for the lock, and how long a transaction may take, in seconds."""
 
     cache_write: float
     write: float
@@ -36,11 +36,11 @@ SAME_WAIT = 3.0
 
 
 class WriteTransaction:
-    """What a write's work can ask of the Database. Both kinds of step run with no lock held."""
+    """A write in progress, and the steps it asks for. Both kinds of step run with no lock held."""
 
-    def __init__(self, connection: Connection, learned: dict[str, Any]) -> None:
+    def __init__(self, connection: Connection, retry_state: dict[str, Any]) -> None:
         self.connection = connection
-        self.learned = learned
+        self.retry_state = retry_state
         """Kept from one attempt at the write to the next."""
         self.before_retry: dict[str, Step] = {}
         """If there are any, the write is rolled back, and run again after them."""
@@ -52,18 +52,22 @@ class WriteTransaction:
 
 
 class Retry(Exception):
+    """Rolls a write back, so that it is run again after these steps."""
+
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
 
 
-current_transaction: ContextVar[WriteTransaction | None] = ContextVar("current_turn", default=None)
+current_transaction: ContextVar[WriteTransaction | None] = ContextVar(
+    "current_transaction", default=None
+)
 
 
 class WriteLock:
     """One process's wait for the write lock. Its writes share it, so a queue fails as one."""
 
     def __init__(self, take: Callable[[bool, float], AbstractContextManager[Connection]]) -> None:
-        self.patience = COMMAND
+        self.timeouts = COMMAND
         self._take = take
         self._since = 0.0
         self._refused_at = 0.0
@@ -71,13 +75,13 @@ class WriteLock:
 
     def obstacle(self) -> Locked | None:
         """Why even durable writes are being refused, if they are."""
-        return self._refusal if time.monotonic() >= self._since + self.patience.write else None
+        return self._refusal if time.monotonic() >= self._since + self.timeouts.write else None
 
     @contextmanager
-    def turn(self, durable: bool) -> Iterator[Connection]:
+    def transaction(self, durable: bool) -> Iterator[Connection]:
         if self._refusal is None or time.monotonic() > self._refused_at + SAME_WAIT:
             self._since, self._refusal = time.monotonic(), None
-        deadline = self._since + (self.patience.write if durable else self.patience.cache_write)
+        deadline = self._since + (self.timeouts.write if durable else self.timeouts.cache_write)
         with ExitStack() as stack:
             while True:
                 wait = min(max(0, deadline - time.monotonic()), NOTICE_AFTER)

@@ -1,4 +1,4 @@
-"""The journal and the audit trail, newest first."""
+"""Queries of the journal and the audit log, newest first."""
 
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ Log = Literal["journal", "audit"]
 
 
 class Filter(NamedTuple):
-    """An empty field lets everything through."""
+    """Which rows are wanted. An empty field lets everything through."""
 
     index_name: str = ""
     project: str = ""
@@ -21,6 +21,8 @@ class Filter(NamedTuple):
 
 
 class Row(NamedTuple):
+    """An entry of either log."""
+
     id: int
     at: int | None
     actor: str | None

@@ -1,4 +1,4 @@
-"""Who changed what, for the changes that have no journal row."""
+"""The audit log: who changed what, for the changes that have no journal row."""
 
 import time
 

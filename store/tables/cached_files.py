@@ -1,4 +1,4 @@
-"""Which upstream files are held, and when each was last used."""
+"""The cached upstream files, and when each was last used."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class CachedFile(NamedTuple):
     index_name: str
     project: NormalizedName
     filename: str
-    """Core metadata is held under its file's name plus `.metadata`."""
+    """Core metadata is cached under its file's name plus `.metadata`."""
     key: str
     """The key that the page gave the file, so that new bytes under an old name are a miss."""
     sha256: str
@@ -72,7 +72,7 @@ def total_size(connection: Connection) -> int:
 
 
 def save(connection: Connection, file: CachedFile) -> CachedFile | None:
-    """Returns the row that it replaced. A pin stays."""
+    """Insert or replace a row, and return the one that it replaced. A pin stays."""
     old = of_project(connection, file.index_name, file.project, file.filename).get(file.filename)
     pinned = file.pinned or (old is not None and old.pinned)
     upsert(connection, cached_files, file._replace(pinned=pinned)._asdict())
@@ -82,7 +82,7 @@ def save(connection: Connection, file: CachedFile) -> CachedFile | None:
 
 
 def forget(connection: Connection, files: list[CachedFile]) -> None:
-    """The rows must have been read in this transaction."""
+    """Delete rows, which must have been read in this transaction."""
     if files:
         connection.execute(_DELETE, [dict(zip(_KEY, file, strict=False)) for file in files])
         state.put(connection, TOTAL, total_size(connection) - sum(file.size for file in files))

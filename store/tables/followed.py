@@ -1,4 +1,4 @@
-"""What a follower remembers of its origin."""
+"""A follower's stored state: its sync progress and its origin's pages."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ class ProjectFailure(Struct):
 
 
 class SyncState(Struct):
+    """How far a follower has synced with its origin."""
+
     origin: str = ""
     """The origin's URL and journal identity, and the projects that were asked for."""
     cursor: int | None = None
@@ -29,14 +31,14 @@ class SyncState(Struct):
     """The fingerprint of the key that the origin's signatures are made with."""
     crawled_at: float = 0
     synced_at: float | None = None
-    """When the last sync with no setback began."""
+    """When the last sync with no failure began."""
     setbacks: dict[NormalizedName, ProjectFailure] = field(default_factory=dict)
     error: str | None = None
     """Why the last sync stopped, if it did."""
 
 
 class Signatures(Struct):
-    """Of a project's HTML page, whose relative links differ with where the index is mounted."""
+    """The origin's signatures of a project's HTML page, whose links differ with its mount point."""
 
     key: str
     under_index: bytes

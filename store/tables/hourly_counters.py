@@ -1,4 +1,4 @@
-"""The tally of every process, summed by the hour, for the charts."""
+"""The counters of every process, summed by the hour, for the charts."""
 
 from collections.abc import Mapping
 

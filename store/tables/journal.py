@@ -20,6 +20,8 @@ _NEWEST = select(func.max(journal.c.serial)).where(matching(journal, "project"))
 
 
 class Entry(NamedTuple):
+    """A change to append to the journal."""
+
     index_name: str
     project: NormalizedName
     version: str | None

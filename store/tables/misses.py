@@ -1,4 +1,4 @@
-"""What was asked of an offline index and was not there."""
+"""Offline misses: what was asked of an offline index and was not there."""
 
 import time
 from typing import NamedTuple

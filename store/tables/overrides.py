@@ -38,7 +38,7 @@ def of_project(connection: Connection, index: str, project: NormalizedName) -> d
 
 
 def save(connection: Connection, override: Override) -> None:
-    """Write its journal row in the same transaction: that is what voids the project's pages."""
+    """Write its journal row in the same transaction: that invalidates the project's pages."""
     if override.hidden or override.yanked is not None:
         upsert(connection, overrides, override._asdict())
     else:

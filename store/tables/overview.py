@@ -1,4 +1,4 @@
-"""Short lists and totals, for people to read."""
+"""Queries of short lists and totals, for the overview pages."""
 
 from sqlalchemy import Connection, func, select
 

@@ -57,7 +57,7 @@ def info(
 def load(
     connection: Connection, index: str, project: NormalizedName, source: str
 ) -> tuple[PageInfo, bytes] | None:
-    """The head with its packed page. None if that is damaged, though `head` still finds it."""
+    """A page's info and packed body. None if that is damaged, though `info` still finds it."""
     found = info(connection, index, project, source)
     if found is None:
         return None
@@ -77,7 +77,7 @@ def floor(connection: Connection, source: str, project: NormalizedName) -> int |
 def raise_floor(
     connection: Connection, source: str, project: NormalizedName, serial: int | None
 ) -> bool:
-    """Whether the serial is acceptable. Writers take turns, so nothing comes between the two."""
+    """Raise the floor to the serial, or return False if it is stale. No writer comes between."""
     lowest = floor(connection, source, project)
     if is_stale(serial, lowest):
         return False
@@ -136,7 +136,7 @@ def confirm(connection: Connection, checked: PageInfo) -> None:
 
 
 def forget(connection: Connection, index: str, project: NormalizedName) -> None:
-    """The floor stays."""
+    """Delete a page. Its serial floor stays."""
     for table in (page_heads, page_bodies):
         statement = table.delete().where(matching(table, "index_name", "project"))
         connection.execute(statement, {"index_name": index, "project": project})
@@ -144,13 +144,15 @@ def forget(connection: Connection, index: str, project: NormalizedName) -> None:
 
 
 def forget_unused(connection: Connection, index: str, checked_before: float) -> None:
-    """Pages that nobody has asked for since then, unless they describe files that are held."""
+    """Delete pages that nobody has asked for since then, unless they describe cached files."""
     heads, files = page_heads.c, cached_files.c
-    held = select(files.filename).where(files.index_name == index, files.project == heads.project)
+    cached_rows = select(files.filename).where(
+        files.index_name == index, files.project == heads.project
+    )
     unused = select(heads.project).where(
         heads.index_name == index, heads.checked_at < checked_before
     )
-    for project in connection.scalars(unused.where(~held.exists()).limit(5000)).all():
+    for project in connection.scalars(unused.where(~cached_rows.exists()).limit(5000)).all():
         forget(connection, index, project)
 
 

@@ -1,4 +1,4 @@
-"""Which cached files are kept from eviction."""
+"""Pins, which keep cached files from eviction."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ _c = cached_files.c
 
 
 def pin(connection: Connection, index: str, project: NormalizedName, filename: str) -> bool:
-    """False when the file is not held."""
+    """Pin a file. False when it is not cached."""
     where = _c.index_name == index, _c.project == project, _c.filename == filename
     return bool(
         connection.execute(cached_files.update().where(*where).values(pinned=True)).rowcount

@@ -1,4 +1,4 @@
-"""Narrowing a query to the projects that one caller can see."""
+"""SQL conditions that narrow a query to the projects that one principal can see."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Finding hosted and cached projects by name and summary."""
+"""The search of hosted and cached projects by name and summary."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -11,12 +11,14 @@ from wheelgate.store.tables.scope import Globs, Scope, named
 
 
 class Candidate(NamedTuple):
+    """A project that matches a search."""
+
     layer: str
     project: NormalizedName
     summary: str
 
 
-class _Shelf(NamedTuple):
+class _SearchedLayer(NamedTuple):
     """The part of one layer that is searched."""
 
     layer: str
@@ -51,7 +53,7 @@ class _Shelf(NamedTuple):
         return list(connection.scalars(query.order_by(*order, project).limit(limit)))
 
 
-def _holds(connection: Connection, column: ColumnElement[str], word: str) -> ColumnElement[bool]:
+def _contains(connection: Connection, column: ColumnElement[str], word: str) -> ColumnElement[bool]:
     # SQLite's LIKE ignores case as it is, and lowering every row first would double the scan.
     like = column.like if connection.dialect.name == "sqlite" else column.ilike
     escaped = word.replace("/", "//").replace("%", "/%").replace("_", "/_")
@@ -71,35 +73,39 @@ def find(
     Names come first, the shortest ahead, so an exact name leads. They are read from the key alone,
     and summaries only if the names do not fill the slice.
     """
-    shelves = [
-        _Shelf(layer, page_heads if layer in cached else hosted_projects, globs)
+    layers = [
+        _SearchedLayer(layer, page_heads if layer in cached else hosted_projects, globs)
         for layer, globs in scope.items()
     ]
-    found: list[tuple[_Shelf, NormalizedName]] = []
-    for shelf in shelves:
-        test = and_(True, *(_holds(connection, shelf.table.c.project, fold(w)) for w in words))
-        found += ((shelf, name) for name in shelf.names(connection, test, stop, bool(words)))
+    found: list[tuple[_SearchedLayer, NormalizedName]] = []
+    for searched in layers:
+        test = and_(
+            True, *(_contains(connection, searched.table.c.project, fold(w)) for w in words)
+        )
+        found += ((searched, name) for name in searched.names(connection, test, stop, bool(words)))
     if words:
         found.sort(key=lambda each: len(each[1]))
-    for shelf in shelves:
+    for searched in layers:
         if words and len(found) < stop:
-            c, known = shelf.table.c, {name for each, name in found if each is shelf}
-            tests = [_holds(connection, c.summary, word) for word in words]
+            c, known = searched.table.c, {name for each, name in found if each is searched}
+            tests = [_contains(connection, c.summary, word) for word in words]
             if len(words) > 1:
-                in_name = (_holds(connection, c.project, fold(word)) for word in words)
+                in_name = (_contains(connection, c.project, fold(word)) for word in words)
                 tests = list(map(or_, tests, in_name))
-            names = shelf.scan(connection, and_(*tests), stop)
-            found += ((shelf, name) for name in names if name not in known)
+            names = searched.scan(connection, and_(*tests), stop)
+            found += ((searched, name) for name in names if name not in known)
     return _summarised(connection, found[start:stop])
 
 
 def _summarised(
-    connection: Connection, found: list[tuple[_Shelf, NormalizedName]]
+    connection: Connection, found: list[tuple[_SearchedLayer, NormalizedName]]
 ) -> list[Candidate]:
     summaries: dict[tuple[str, NormalizedName], str] = {}
-    for layer, table in {shelf.layer: shelf.table for shelf, _ in found}.items():
+    for layer, table in {searched.layer: searched.table for searched, _ in found}.items():
         query = select(table.c.project, table.c.summary).where(
             table.c.index_name == layer, table.c.project.in_([name for _, name in found])
         )
         summaries |= {(layer, row[0]): row[1] or "" for row in connection.execute(query)}
-    return [Candidate(shelf.layer, name, summaries[shelf.layer, name]) for shelf, name in found]
+    return [
+        Candidate(searched.layer, name, summaries[searched.layer, name]) for searched, name in found
+    ]

@@ -1,4 +1,4 @@
-"""Browsers that are signed in. Each is stored under the hash of its cookie."""
+"""Web sessions. Each is stored under the hash of its cookie."""
 
 import time
 
@@ -14,6 +14,8 @@ _PREFIX = "web-session "
 
 
 class Session(Struct, frozen=True):
+    """A signed-in browser: the token that it stands for, and when it expires."""
+
     token_digest: str
     expires_at: float
 

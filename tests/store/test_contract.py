@@ -85,7 +85,7 @@ async def test_a_read_sees_one_moment(stores):
     assert await reading == (0, 0)
 
 
-async def test_a_failed_write_leaves_nothing_and_a_good_one_voids_stamps(stores):
+async def test_a_failed_write_leaves_nothing_and_a_good_one_invalidates_dependencies(stores):
     def fail(connection):
         journal.append(connection, "t", [ENTRY])
         raise Invalid("no")
@@ -99,7 +99,9 @@ async def test_a_failed_write_leaves_nothing_and_a_good_one_voids_stamps(stores)
     assert [stamp.is_invalid for stamp in stamps] == [True, True, False]
 
 
-async def test_a_process_that_fell_behind_the_trimmed_changes_voids_everything(stores, monkeypatch):
+async def test_a_process_that_fell_behind_the_trimmed_changes_invalidates_everything(
+    stores, monkeypatch
+):
     monkeypatch.setattr(changes, "KEPT", 1)
     stamp = stores[1].db.watch("pypi", "lib")
     for project in ("lib", "other"):

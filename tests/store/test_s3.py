@@ -62,10 +62,10 @@ async def test_an_upload_during_a_slow_removal_of_its_bytes_is_kept(store, tmp_p
     try:
         await eventually(began.is_set)
         await store.db.write(state.put, "the lock is free", True)
-        monkeypatch.setattr(removals, "PATIENCE", 0)
+        monkeypatch.setattr(removals, "REMOVAL_TIMEOUT", 0)
         with pytest.raises(StorageError, match="still being removed"):
             await upload(store, tmp_path / "second")
-        monkeypatch.setattr(removals, "PATIENCE", 30)
+        monkeypatch.setattr(removals, "REMOVAL_TIMEOUT", 30)
         uploading = asyncio.ensure_future(upload(store, tmp_path / "third"))
         await asyncio.sleep(0.1)
     finally:

@@ -78,8 +78,8 @@ async def test_a_queue_of_writes_waits_once_and_a_command_waits_on(serve, databa
     gate, waits = await serve(top=database), []
     db = gate.running.app.store.db
     db.set_timeouts(BRIEF)
-    take = db._waiting._take
-    db._waiting._take = lambda durable, wait: waits.append(wait) or take(durable, wait)
+    take = db._write_lock._take
+    db._write_lock._take = lambda durable, wait: waits.append(wait) or take(durable, wait)
     with closing(open_store(gate.settings)) as long, closing(open_store(gate.settings)) as command:
         async with writing(long.db):
             patient = asyncio.ensure_future(command.db.write(state.put, "k", 1))

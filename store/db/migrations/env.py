@@ -1,4 +1,4 @@
-"""Run by alembic, on the connection that store.db.migrate hands it."""
+"""Alembic's environment, which runs on the connection that store.db.migrate hands it."""
 
 from alembic import context
 

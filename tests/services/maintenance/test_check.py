@@ -5,7 +5,7 @@ from wheelgate.store.db import schema
 from wheelgate.store.tables import state
 
 
-async def test_what_can_be_fetched_again_is_mended(gate, upstream):
+async def test_what_can_be_fetched_again_is_repaired(gate, upstream):
     bad, lost, own, stray = wheel("bad"), wheel("lost"), wheel("own"), wheel("stray")
     upstream.add(bad, lost)
     (gate.folder / "r.txt").write_text("bad\nlost")
@@ -33,7 +33,7 @@ async def test_what_can_be_fetched_again_is_mended(gate, upstream):
     assert [blob_of(gate, dist).read_bytes() for dist in (bad, lost)] == [bad.data, lost.data]
 
 
-async def test_damage_in_the_database_is_mended(gate, upstream):
+async def test_damage_in_the_database_is_repaired(gate, upstream):
     public, own = wheel("public"), wheel("own")
     upstream.add(public)
     await gate.files("public")
@@ -52,7 +52,7 @@ async def test_damage_in_the_database_is_mended(gate, upstream):
     assert list(await gate.files("public")) == [public.filename]
 
 
-async def test_a_follower_is_mended_from_its_origin(serve):
+async def test_a_follower_is_repaired_from_its_origin(serve):
     dist, origin = wheel("copied"), await serve(local="anonymous_read = true")
     await origin.publish(dist)
     gate = await serve(f'[index.copy]\nfollow = "{origin.base}/local/"')
