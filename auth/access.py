@@ -13,6 +13,8 @@ class Access:
     """Checks read access to an index, against each layer of it that needs a token."""
 
     def __init__(self, graph: IndexGraph, with_credentials: Collection[str]) -> None:
+        self.graph = graph
+
         def is_private(name: str) -> bool:
             index = graph[name]
             if index.anonymous_read is not None:

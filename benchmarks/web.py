@@ -88,8 +88,8 @@ async def main() -> int:
             ("search: a letter in most names", "/-/search?q=a", "Next"),
             ("search: a word in most summaries", "/-/search?q=parsing", "Next"),
             ("search: two words", "/-/search?q=torch+models", ">torch-"),
-            ("search: no match", "/-/search?q=nowhere", "Nothing that is held"),
-            ("search: two words, no match", "/-/search?q=library+nowhere", "Nothing that is held"),
+            ("search: no match", "/-/search?q=nowhere", "No hosted or cached"),
+            ("search: two words, no match", "/-/search?q=library+nowhere", "No hosted or cached"),
             (f"project of {FILES:,} files", "/-/indexes/main/projects/wide", held.name),
         ):
             await _time(lab, label, server.origin + path, expected)

@@ -48,7 +48,9 @@ def build_indexes(
     for name in settings.graph:
         builder.build(name)
     cached = builder.indexes.cached
-    check_layer_order(settings, [name for name in cached if not cached[name].mirrors.is_private])
+    check_layer_order(
+        settings, [name for name in cached if not cached[name].page_client.is_private]
+    )
     return builder.indexes
 
 

@@ -15,6 +15,7 @@ from wheelgate.core.model import (
     Query,
 )
 from wheelgate.core.names import NormalizedName, parse_version, version_of
+from wheelgate.overlay.blocking import blocked_error, blocking_rule
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import misses
@@ -55,16 +56,14 @@ class Catalog:
         absent = next((filename for filename in filenames if filename not in offered), None)
         if absent is None:
             return [offered[filename] for filename in filenames], found.dependencies
-        for exclusion in found.excluded:
-            file = exclusion.file
-            if file.filename == absent and file.has_key(key) and exclusion.rule != NOT_CACHED:
-                raise self._blocked(absent, exclusion.rule)
+        if rule := blocking_rule(found, absent, key):
+            raise self._blocked(absent, rule)
         await self._refuse_if_offline(found, project, version_of(absent, project))
         raise NotFound(f"{index} has no such file of {project}")
 
     def _blocked(self, what: str, rule: str) -> Blocked:
         self._counters["policy_blocks",] += 1
-        return Blocked(f"{what} is blocked: {rule}")
+        return blocked_error(what, rule)
 
     async def _refuse_if_offline(
         self, found: Lookup, project: NormalizedName, version: str

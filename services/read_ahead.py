@@ -65,7 +65,7 @@ class ReadAhead:
         self._public = {
             name
             for name, index in indexes.cached.items()
-            if enabled and not index.offline and not index.mirrors.is_private
+            if enabled and not index.offline and not index.page_client.is_private
         }
         self._indexes = indexes
         self._counters = counters

@@ -102,7 +102,7 @@ async def status(
     with suppress(StorageError):  # A full disk is when this is most wanted.
         await usage.flush()
     cached = indexes.cached
-    down = {name for name, index in cached.items() if await index.mirrors.are_down()}
+    down = {name for name, index in cached.items() if await index.page_client.are_down()}
     return await db.read(_read, indexes, max_cache_size, visibility, period, down)
 
 
@@ -166,7 +166,7 @@ def _upstream(
     return UpstreamStatus(
         name,
         state,
-        index.mirrors.urls if with_urls else [],
+        index.page_client.urls if with_urls else [],
         count("upstream_requests", "answered"),
         count("upstream_requests", "failed"),
         count("stale_serials"),

@@ -47,7 +47,7 @@ class CachedIndex:
         self.name = name
         self.source = page_client.source
         self.domain: str | None = page_client.source
-        self.mirrors = page_client
+        self.page_client = page_client
         self.offline = offline
         self._yanks_removed = settings.on_removal == "yank"
         self._reach = LayerScope.PRIVATE if page_client.is_private else LayerScope.PUBLIC

@@ -19,7 +19,7 @@ from wheelgate.formats.bundles import (
     OverrideEntry,
     PageEntry,
 )
-from wheelgate.formats.packed_pages import unpack
+from wheelgate.formats.packed_pages import digest_of, unpack
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.distributions import Distribution, identity_of
 from wheelgate.hosted.upload import admit, host
@@ -30,7 +30,6 @@ from wheelgate.store.db.changes import LOCAL, invalidate
 from wheelgate.store.tables import cached_files, hosted, pages
 from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.hosted import HostedFile
-from wheelgate.upstream.pages.refresher import digest_of
 
 ACTOR = "bundle import"
 

@@ -182,7 +182,7 @@ async def _refresh(
                 return True
         except WheelgateError as error:
             failures.setdefault(layer, []).append(str(error))
-        return not index.mirrors.is_private
+        return not index.page_client.is_private
 
     async def refresh(project: NormalizedName) -> None:
         """Layer by layer, as a request would: a name goes no further than its owner."""

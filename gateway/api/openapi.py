@@ -1,21 +1,22 @@
 """The management API's OpenAPI description. Its schemas are those of the types that it uses."""
 
 import re
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from aiohttp import web
 from msgspec import Struct
 
 from wheelgate.core import VERSION
-from wheelgate.gateway.api import routes
-from wheelgate.services.activity import Activity
-from wheelgate.services.explain import Explanation
-from wheelgate.services.search import Results
-from wheelgate.services.status import Status
+from wheelgate.gateway.api.routes import api_route, json_response
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
+from wheelgate.gateway.http.routing import Operation, Route
 from wheelgate.services.traffic import PERIODS
 
 Json = dict[str, Any]
+_OPEN = (permissions.anyone, permissions.filtered, permissions.read)
+"""The permissions under which a call may need no token."""
 _TEXT: Json = {"type": "string"}
 _NUMBER: Json = {"type": "integer", "minimum": 1}
 _QUERY = {
@@ -31,74 +32,25 @@ _QUERY = {
 
 
 class Error(Struct):
+    """Why a call was refused or failed."""
+
     error: str
 
 
-class Operation(NamedTuple):
-    name: str
-    method: str
-    path: str
-    summary: str
-    answer: type
-    body: type[Struct] | None = None
-    query: str = ""
-    status: int = 200
-    is_open: bool = False
-    """Whether it can be called with no token, for what anyone may read."""
+def openapi_route(routes: list[Route]) -> Route:
+    """The route that describes these, and itself."""
+
+    async def handle(_: RequestContext) -> web.StreamResponse:
+        return json_response(describe([*routes, own]))
+
+    operation = Operation("openapi", "This description", dict)
+    own = api_route("GET", "/-/api/openapi[.]json", permissions.anyone, handle, operation)
+    return own
 
 
-def _post(verb: str, summary: str, answer: type, body: type[Struct] | None) -> Operation:
-    return Operation(
-        verb.replace("-", "_"), "post", f"{routes.PROJECT}/{verb}", summary, answer, body
-    )
-
-
-def _report(path: str, summary: str, answer: type, query: str = "") -> Operation:
-    name = path.rpartition("/")[2].removesuffix(".json")
-    return Operation(name, "get", path, summary, answer, query=query, is_open=True)
-
-
-_CHANGES = {
-    "yank": "Have installers pass over files unless they are pinned",
-    "unyank": "Undo a yank",
-    "delete": "Delete hosted files; they can be restored unless it is permanent",
-    "hide": "Leave files off this index's pages",
-    "undelete": "Undo a delete",
-    "unhide": "Undo a hide",
-    "restore": "Undo a delete or a hide, whichever there was",
-}
-_TOKENS = "/-/api/tokens"
-OPERATIONS = (
-    _report("/-/api/search", "Find projects by name and summary", Results, "q index page"),
-    _report(f"{routes.PROJECT}/explain", "Which layer answers, and what is left out", Explanation),
-    _report(
-        "/-/api/activity", "The journal or audit trail", Activity, "log index project actor before"
-    ),
-    _report("/-/api/status", "Traffic, cache, upstreams and followers", Status, "period"),
-    _report("/-/api/openapi.json", "This description", dict),
-    *(_post(verb, text, routes.Changed, routes.ChangeRequest) for verb, text in _CHANGES.items()),
-    _post(
-        "promote", "Copy a release to another hosted index", routes.Changed, routes.PromoteRequest
-    ),
-    _post("refresh", "Ask the upstream again now", routes.Refreshed, routes.RefreshRequest),
-    _post("release-name", "Let later layers answer for a name", routes.Released, None),
-    Operation("list_tokens", "get", _TOKENS, "List tokens", routes.TokenList),
-    Operation(
-        "create_token",
-        "post",
-        _TOKENS,
-        "Make a token",
-        routes.NewToken,
-        routes.TokenRequest,
-        status=201,
-    ),
-    Operation("revoke_token", "delete", _TOKENS + "/{name}", "Revoke a token", routes.Revoked),
-)
-
-
-@cache
-def description() -> Json:
-    shapes = [Error, *(shape for each in OPERATIONS for shape in (each.answer, each.body) if shape)]
+def describe(routes: list[Route]) -> Json:
+    described = [(route, route.operation) for route in routes if route.operation]
+    shapes = [Error, *(x for _, each in described for x in (each.response, each.body) if x)]
     references, schemas = msgspec.json.schema_components(
         shapes, ref_template="#/components/schemas/{name}"
     )
@@ -107,8 +59,9 @@ def description() -> Json:
         for shape, reference in zip(shapes, references, strict=True)
     }
     paths: dict[str, Json] = {}
-    for each in OPERATIONS:
-        paths.setdefault(each.path, {})[each.method] = _operation(each, contents)
+    for route, operation in described:
+        methods = paths.setdefault(route.pattern.replace("[.]", "."), {})
+        methods[route.method.lower()] = _operation(route, operation, contents)
     schemes = {scheme: {"type": "http", "scheme": scheme} for scheme in ("bearer", "basic")}
     return {
         "openapi": "3.1.0",
@@ -119,19 +72,19 @@ def description() -> Json:
     }
 
 
-def _operation(operation: Operation, contents: dict[type, Json]) -> Json:
+def _operation(route: Route, operation: Operation, contents: dict[type, Json]) -> Json:
     in_path = [
         {"name": name, "in": "path", "required": True, "schema": _TEXT}
-        for name in re.findall(r"\{(\w+)\}", operation.path)
+        for name in re.findall(r"\{(\w+)\}", route.pattern)
     ]
-    in_query = [{"name": n, "in": "query", "schema": _QUERY[n]} for n in operation.query.split()]
+    in_query = [{"name": n, "in": "query", "schema": _QUERY[n]} for n in operation.query]
     described: Json = {
         "operationId": operation.name,
         "summary": operation.summary,
         "parameters": in_path + in_query,
-        "security": [{"bearer": []}, {"basic": []}, *([{}] if operation.is_open else [])],
+        "security": [{"bearer": []}, {"basic": []}, *([{}] if route.permission in _OPEN else [])],
         "responses": {
-            str(operation.status): {"description": "Done", **contents[operation.answer]},
+            str(operation.status): {"description": "Done", **contents[operation.response]},
             "default": {"description": "Refused or failed", **contents[Error]},
         },
     }

@@ -1,75 +1,45 @@
 """The management API under /-/api/. Each route is one call of what the commands call."""
 
-from typing import TypeVar, cast
+from functools import partial
+from typing import TypeVar
 
 import msgspec
 from aiohttp import web
-from msgspec import Struct
 
 from wheelgate.auth import tokens
+from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Invalid
 from wheelgate.core.units import KIB, Size
-from wheelgate.gateway.app import App
-from wheelgate.gateway.http.forms import small_body
+from wheelgate.gateway.api.bodies import (
+    Changed,
+    ChangeRequest,
+    NewToken,
+    PromoteRequest,
+    Refreshed,
+    RefreshRequest,
+    Released,
+    Revoked,
+    TokenList,
+    TokenRequest,
+)
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import Kind, RequestContext
+from wheelgate.gateway.http.forms import lifetime_of, small_body
+from wheelgate.gateway.http.permissions import Permission
 from wheelgate.gateway.http.reports import Reports
-from wheelgate.gateway.http.routing import At, RequestContext, Route, exposed_index
-from wheelgate.gateway.web.account import lifetime_of
+from wheelgate.gateway.http.routing import At, Handler, Operation, Route
 from wheelgate.hosted.lifecycle import Selection
+from wheelgate.services.activity import Activity
+from wheelgate.services.explain import Explainer, Explanation
 from wheelgate.services.release_changes import Act
 from wheelgate.services.releases import Releases
+from wheelgate.services.search import Results
+from wheelgate.services.status import Status
+from wheelgate.store.db.database import Database
 
 T = TypeVar("T")
 MAX_BODY = Size(64 * KIB)
-VERBS = "yank|unyank|delete|undelete|hide|unhide|restore"
 PROJECT = "/-/api/indexes/{index}/projects/{project}"
-
-
-class ChangeRequest(Struct, forbid_unknown_fields=True):
-    version: str | None = None
-    file: str | None = None
-    reason: str = ""
-    permanent: bool = False
-
-
-class PromoteRequest(Struct, forbid_unknown_fields=True):
-    to: str
-    version: str
-
-
-class RefreshRequest(Struct, forbid_unknown_fields=True):
-    reset_serial: bool = False
-
-
-class TokenRequest(Struct, forbid_unknown_fields=True):
-    name: str
-    grants: list[str]
-    expires: str | None = None
-
-
-class Changed(Struct):
-    changed: list[str]
-
-
-class Released(Struct):
-    released: str
-
-
-class Refreshed(Struct):
-    refreshed: list[str]
-
-
-class TokenList(Struct):
-    tokens: list[tokens.TokenView]
-
-
-class NewToken(Struct):
-    name: str
-    grants: list[str]
-    token: str
-
-
-class Revoked(Struct):
-    revoked: str
 
 
 def json_response(value: object, status: int = 200) -> web.Response:
@@ -77,29 +47,75 @@ def json_response(value: object, status: int = 200) -> web.Response:
     return web.Response(status=status, body=msgspec.json.encode(value), headers=headers)
 
 
+CHANGES: dict[Act, str] = {
+    "yank": "Have installers pass over files unless they are pinned",
+    "unyank": "Undo a yank",
+    "delete": "Delete hosted files; they can be restored unless it is permanent",
+    "undelete": "Undo a delete",
+    "hide": "Leave files off this index's pages",
+    "unhide": "Undo a hide",
+    "restore": "Undo a delete or a hide, whichever there was",
+}
+
+
+def api_route(
+    method: str, path: str, permission: Permission, handler: Handler, operation: Operation
+) -> Route:
+    is_listing = operation.name in ("search", "explain")
+    kind: Kind = "listing" if is_listing else "other"
+    return Route(method, path, At.ROOT, permission, handler, kind, operation)
+
+
 class ApiRoutes:
-    def __init__(self, app: App, releases: Releases, reports: Reports) -> None:
-        self._app = app
-        self._settings = app.settings
-        self._db = app.store.db
-        self._reports = reports
+    """Reports, changes to releases, and tokens."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        db: Database,
+        releases: Releases,
+        explainer: Explainer,
+        reports: Reports,
+    ) -> None:
+        self._settings = settings
+        self._db = db
         self._releases = releases
+        self._explainer = explainer
+        self._reports = reports
 
     def routes(self) -> list[Route]:
+        get, post = partial(api_route, "GET"), partial(api_route, "POST")
+        filters = ("log", "index", "project", "actor", "before")
+        # fmt: off
         return [
-            Route("GET", "/-/api/search", At.ROOT, self.search, "listing"),
-            Route("GET", "/-/api/activity", At.ROOT, self.activity),
-            Route("GET", "/-/api/status", At.ROOT, self.status),
-            Route("GET", "/-/api/openapi[.]json", At.ROOT, self.openapi),
-            Route("GET", PROJECT + "/explain", At.ROOT, self.explain, "listing"),
-            Route("POST", PROJECT + f"/(?P<verb>{VERBS})", At.ROOT, self.change),
-            Route("POST", PROJECT + "/promote", At.ROOT, self.promote),
-            Route("POST", PROJECT + "/release-name", At.ROOT, self.release_name),
-            Route("POST", PROJECT + "/refresh", At.ROOT, self.refresh),
-            Route("GET", "/-/api/tokens", At.ROOT, self.list_tokens),
-            Route("POST", "/-/api/tokens", At.ROOT, self.create_token),
-            Route("DELETE", "/-/api/tokens/{name}", At.ROOT, self.revoke_token),
+            get("/-/api/search", permissions.filtered, self.search, Operation(
+                "search", "Find projects by name and summary", Results,
+                query=("q", "index", "page"))),
+            get("/-/api/activity", permissions.filtered, self.activity, Operation(
+                "activity", "The journal or audit trail", Activity, query=filters)),
+            get("/-/api/status", permissions.filtered, self.status, Operation(
+                "status", "Traffic, cache, upstreams and followers", Status, query=("period",))),
+            get(f"{PROJECT}/explain", permissions.read, self.explain, Operation(
+                "explain", "Which layer answers, and what is left out", Explanation)),
+            *(
+                post(f"{PROJECT}/{act}", permissions.change, partial(self.change, act), Operation(
+                    act, summary, Changed, ChangeRequest))
+                for act, summary in CHANGES.items()
+            ),
+            post(f"{PROJECT}/promote", permissions.change, self.promote, Operation(
+                "promote", "Copy a release to another hosted index", Changed, PromoteRequest)),
+            post(f"{PROJECT}/refresh", permissions.change, self.refresh, Operation(
+                "refresh", "Ask the upstream again now", Refreshed, RefreshRequest)),
+            post(f"{PROJECT}/release-name", permissions.project_admin, self.release_name, Operation(
+                "release_name", "Let later layers answer for a name", Released)),
+            get("/-/api/tokens", permissions.admin, self.list_tokens, Operation(
+                "list_tokens", "List tokens", TokenList)),
+            post("/-/api/tokens", permissions.admin, self.create_token, Operation(
+                "create_token", "Make a token", NewToken, TokenRequest, status=201)),
+            api_route("DELETE", "/-/api/tokens/{name}", permissions.admin, self.revoke_token,
+                Operation("revoke_token", "Revoke a token", Revoked)),
         ]
+        # fmt: on
 
     async def _body(self, context: RequestContext, shape: type[T]) -> T:
         body = await small_body(context.request, MAX_BODY, self._settings.idle_timeout)
@@ -109,35 +125,27 @@ class ApiRoutes:
             raise Invalid(f"The body is not what this takes: {error}") from error
 
     async def search(self, context: RequestContext) -> web.StreamResponse:
-        visibility = self._reports.visibility(context, context.principal)
-        return json_response(await self._reports.search(context, visibility))
+        return json_response(await self._reports.search(context))
 
     async def activity(self, context: RequestContext) -> web.StreamResponse:
-        visibility = self._reports.visibility(context, context.principal)
-        return json_response(await self._reports.activity(context, visibility))
+        return json_response(await self._reports.activity(context))
 
     async def status(self, context: RequestContext) -> web.StreamResponse:
-        visibility = self._reports.visibility(context, context.principal)
-        return json_response(await self._reports.status(context, visibility))
-
-    async def openapi(self, context: RequestContext) -> web.StreamResponse:
-        from wheelgate.gateway.api.openapi import description
-
-        return json_response(description())
+        return json_response(await self._reports.status(context))
 
     async def explain(self, context: RequestContext) -> web.StreamResponse:
-        index = exposed_index(self._settings, context)
-        why, _ = await self._app.explainer.explain(context.principal, index, context.project)
+        index = context.index
+        why, _ = await self._explainer.explain(context.principal, index, context.project)
         return json_response(why)
 
-    async def change(self, context: RequestContext) -> web.StreamResponse:
-        asked, verb = await self._body(context, ChangeRequest), cast(Act, context.params["verb"])
-        if asked.permanent and verb != "delete":
+    async def change(self, act: Act, context: RequestContext) -> web.StreamResponse:
+        asked = await self._body(context, ChangeRequest)
+        if asked.permanent and act != "delete":
             raise Invalid("Only a delete can be permanent")
         changed = await self._releases.change(
             context.principal,
-            "purge" if asked.permanent else verb,
-            exposed_index(self._settings, context),
+            "purge" if asked.permanent else act,
+            context.index,
             Selection(context.project, asked.version, asked.file),
             asked.reason,
         )
@@ -146,7 +154,7 @@ class ApiRoutes:
     async def promote(self, context: RequestContext) -> web.StreamResponse:
         asked, source = (
             await self._body(context, PromoteRequest),
-            exposed_index(self._settings, context),
+            context.index,
         )
         selection = Selection(context.project, asked.version)
         return json_response(
@@ -154,15 +162,13 @@ class ApiRoutes:
         )
 
     async def release_name(self, context: RequestContext) -> web.StreamResponse:
-        await self._releases.release_name(
-            context.principal, context.params["index"], context.project
-        )
+        await self._releases.release_name(context.principal, context.index, context.project)
         return json_response(Released(context.project))
 
     async def refresh(self, context: RequestContext) -> web.StreamResponse:
         asked, index = (
             await self._body(context, RefreshRequest),
-            exposed_index(self._settings, context),
+            context.index,
         )
         layers = await self._releases.refresh(
             context.principal, index, context.project, asked.reset_serial

@@ -1,83 +1,241 @@
-"""aiohttp's connection handler, with prepared answers written straight from its parser.
+"""The HTTP server: a small protocol that answers from the cache, and hands the rest to aiohttp.
 
-A request through aiohttp's router costs two tasks and three turns of the loop, several times what
-a prepared answer needs. The private parts of aiohttp that this takes are all in this file.
+A request through aiohttp costs two tasks and three turns of the loop, several times what a cached
+response needs. Only public parts of aiohttp are used.
 """
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import cast
 
-from aiohttp import HttpVersion11, web
-from aiohttp.http_parser import RawRequestMessage
-from aiohttp.streams import EMPTY_PAYLOAD
+import httptools
+from aiohttp import web
+
+from wheelgate.gateway.http.transfers import Transfer
 
 LINGER = 120.0
 """How long a refused upload is read and dropped: a client sends it all before it reads."""
+POLL_INTERVAL = 0.02
 
-Instant = Callable[[RawRequestMessage, float], bytes | bytearray | None]
-
-
-class _Connection(web.RequestHandler):
-    __slots__ = ("server",)
-    server: "Server"
-
-    def data_received(self, data: bytes) -> None:
-        waiter = self._waiter
-        if waiter is None or waiter.done():  # A request is being handled.
-            super().data_received(data)
-            return
-        self._waiter = None  # So that parsing wakes nothing.
-        try:
-            super().data_received(data)
-        finally:
-            self._waiter = waiter
-        if self._messages and not self._answer_at_once() and not waiter.done():
-            waiter.set_result(None)
-
-    def _answer_at_once(self) -> bool:
-        message, payload = self._messages[0]
-        transport, parser = self.transport, self._parser
-        if (
-            len(self._messages) > 1
-            or payload is not EMPTY_PAYLOAD
-            or type(message) is not RawRequestMessage
-            or message.method != "GET"
-            or message.should_close
-            or message.upgrade
-            or message.version != HttpVersion11
-            or self._paused  # The client is not reading what it has been sent.
-            or transport is None
-            or parser is None
-        ):
-            return False
-        response = self.server.instant(message, time.time())
-        if response is None:
-            return False
-        self._messages.clear()
-        parser.message_consumed()
-        self._keepalive = True
-        self._next_keepalive_close_time = self._loop.time() + self._keepalive_timeout
-        transport.write(response)
-        return True
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+FastPath = Callable[["Connection", bytes], bool]
+"""Answers the bytes if they are one whole request that needs no waiting, and says if it did."""
 
 
-class Server(web.Server):
-    def __init__(
-        self,
-        handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
-        instant: Instant,
-        idle_timeout: float,
-    ) -> None:
-        super().__init__(
-            handler,
-            keepalive_timeout=idle_timeout,
+class Server:
+    """The factory of connections, which also closes the idle ones."""
+
+    def __init__(self, handler: Handler, fast_path: FastPath, idle_timeout: float) -> None:
+        self.handler = handler
+        self.fast_path = fast_path
+        self.connections: set[Connection] = set()
+        self.clock = time.monotonic()
+        """Advanced by each sweep, so that no request has to read the time."""
+        self.aiohttp = web.Server(
+            self._handle,
+            # It does not see the requests that the fast path answers, so it cannot tell idleness.
+            keepalive_timeout=10**8,
             access_log=None,
             auto_decompress=False,
             lingering_time=LINGER,
         )
-        self.instant = instant
+        self._sweeper = asyncio.create_task(self._close_idle(idle_timeout))
 
-    def __call__(self) -> web.RequestHandler:
-        connection = _Connection(self, loop=self._loop, **self._kwargs)
-        connection.server = self
-        return connection
+    def __call__(self) -> "Connection":
+        return Connection(self)
+
+    async def shut_down(self, timeout: float) -> None:
+        """Gives requests under way this long to finish."""
+        deadline = time.monotonic() + timeout
+        self._sweeper.cancel()
+        while time.monotonic() < deadline:
+            for connection in [each for each in self.connections if not each.is_busy]:
+                connection.transport.close()
+            if not any(each.is_busy for each in self.connections):
+                break
+            await asyncio.sleep(POLL_INTERVAL)
+        await self.aiohttp.shutdown(POLL_INTERVAL)
+        for connection in list(self.connections):
+            connection.transport.abort()
+
+    async def _close_idle(self, timeout: float) -> None:
+        interval = min(1.0, timeout / 8)
+        while True:
+            await asyncio.sleep(interval)
+            self.clock = time.monotonic()
+            for connection in list(self.connections):
+                if connection.is_busy:
+                    connection.idle_since = self.clock
+                elif connection.idle_since < self.clock - timeout - interval:
+                    connection.transport.close()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        connection = connection_of(request)
+        connection.begin_response()
+        try:
+            response = await self.handler(request)
+            # aiohttp would do this itself, but would not say when the response is out.
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await response.write_eof()
+            return response
+        finally:
+            connection.end_response()
+
+
+def connection_of(request: web.BaseRequest) -> "Connection":
+    if request.transport is None or request.transport.is_closing():
+        raise ConnectionResetError
+    return cast(Connection, request.transport.get_protocol())
+
+
+class _Delegate:
+    """aiohttp's protocol for one connection, and a count of the requests that it has been given."""
+
+    def __init__(self, protocol: web.RequestHandler) -> None:
+        self.protocol = protocol
+        self.is_responding = self.is_in_body = False
+        self.unanswered = 0
+        self._is_in_message = False
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+
+    @property
+    def is_done(self) -> bool:
+        return not (self.unanswered or self._is_in_message or self._parser is None)
+
+    def feed(self, data: bytes) -> None:
+        try:
+            if self._parser:
+                self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            # Where the next request begins is now unknown, so aiohttp keeps the connection.
+            self._parser, self.is_in_body = None, False
+        self.protocol.data_received(data)
+
+    def close(self, error: Exception | None) -> None:
+        self._parser = None  # It refers back to this.
+        self.protocol.connection_lost(error)
+
+    def on_message_begin(self) -> None:
+        self._is_in_message = True
+        self.unanswered += 1
+
+    def on_headers_complete(self) -> None:
+        self.is_in_body = True
+
+    def on_message_complete(self) -> None:
+        self._is_in_message = self.is_in_body = False
+
+
+class Connection(asyncio.Protocol):
+    """One client. Its requests are answered in order, each by the fast path or by aiohttp."""
+
+    __slots__ = (
+        *("_delegate", "_is_free", "_peer", "_server", "_transfer", "_unread", "idle_since"),
+        *("is_paused", "is_tls", "transport"),
+    )
+
+    def __init__(self, server: Server) -> None:
+        self.is_paused = False
+        """Whether the client has yet to read much of what it was sent."""
+        self.idle_since = server.clock
+        self._server = server
+        self._is_free = True
+        self._delegate: _Delegate | None = None
+        self._transfer: Transfer | None = None
+        self._unread = b""
+        self._peer: str | None = None
+
+    @property
+    def peer(self) -> str:
+        if self._peer is None:
+            self._peer = str((self.transport.get_extra_info("peername") or ("",))[0])
+        return self._peer
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is in the middle of work that has time limits of its own."""
+        delegate = self._delegate
+        if self._transfer or (delegate and (delegate.is_responding or delegate.is_in_body)):
+            return True
+        return self.transport.get_write_buffer_size() > 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.is_tls = transport.get_extra_info("sslcontext") is not None
+        if self.is_tls:  # What is buffered is this client's own encrypted copy.
+            self.transport.set_write_buffer_limits(high=1)
+        self._server.connections.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        server = self._server
+        if self._is_free and server.fast_path(self, data):
+            self.idle_since = server.clock
+        elif self._transfer and not (self._delegate and self._delegate.is_responding):
+            self._unread += data
+            self.transport.pause_reading()
+        else:
+            self._delegated().feed(data)
+            self._update()
+
+    def pause_writing(self) -> None:
+        self.is_paused, self._is_free = True, False
+        if self._delegate:
+            self._delegate.protocol.pause_writing()
+
+    def resume_writing(self) -> None:
+        self.is_paused = False
+        if self._delegate:
+            self._delegate.protocol.resume_writing()
+        self._update()
+        if self._transfer:
+            self._transfer.resume()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._server.connections.discard(self)
+        if self._transfer:
+            self._transfer.finish(is_complete=False)
+        if self._delegate:
+            self._delegate.close(error)
+
+    def begin_response(self) -> None:
+        self._delegated().is_responding = True
+
+    def end_response(self) -> None:
+        delegate = self._delegated()
+        delegate.is_responding = False
+        delegate.unanswered -= 1
+        self.idle_since = self._server.clock
+        self._update()
+
+    def send(self, transfer: Transfer, then: Callable[[bool], object] | None = None) -> None:
+        """`then` is told whether all of it was sent. If not, the connection is reset."""
+
+        def done(is_complete: bool) -> None:
+            self._transfer, self.idle_since = None, self._server.clock
+            self._update()
+            if then:
+                then(is_complete)
+            if self._unread and not self.transport.is_closing():
+                # A pipelined request. aiohttp queues those, and bounds its queue.
+                data, self._unread = self._unread, b""
+                self.transport.resume_reading()
+                self._delegated().feed(data)
+                self._update()
+
+        self._transfer, self._is_free = transfer, False
+        transfer.start(self, done)
+
+    def _delegated(self) -> _Delegate:
+        if self._delegate is None:
+            self._delegate = _Delegate(self._server.aiohttp())
+            self._delegate.protocol.connection_made(self.transport)
+            if self.is_paused:
+                self._delegate.protocol.pause_writing()
+        return self._delegate
+
+    def _update(self) -> None:
+        is_done = self._delegate is None or self._delegate.is_done
+        self._is_free = is_done and not (self.is_paused or self._transfer)

@@ -8,7 +8,7 @@ from aiohttp import hdrs, web
 from aiohttp.http_exceptions import HttpProcessingError
 
 from wheelgate.core.errors import Invalid, TooLarge, TooSlow
-from wheelgate.core.units import KIB, MIB, Size
+from wheelgate.core.units import KIB, MIB, Duration, Size
 from wheelgate.hosted.distributions import FORM_DIGESTS
 from wheelgate.store.blobs.temp_files import Digests, TempFile
 
@@ -129,3 +129,10 @@ class UploadForm:
 
 def _too_large(limit: Size) -> TooLarge:
     return TooLarge(f"The file is larger than {limit}, this server's max_upload_size")
+
+
+def lifetime_of(expires: str | None) -> float | None:
+    try:
+        return Duration.parse(expires) if expires else None
+    except ValueError as error:
+        raise Invalid(f"expires: {error}") from error

@@ -3,10 +3,9 @@
 import re
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import Principal
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import fold, printable
-from wheelgate.gateway.http.routing import RequestContext
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.activity import Activity, activity
 from wheelgate.services.search import Results, search
@@ -34,6 +33,8 @@ def number_in(context: RequestContext, name: str) -> int | None:
 
 
 class Reports:
+    """Search, activity and status, as the principal of a request may see them."""
+
     def __init__(
         self, db: Database, indexes: Indexes, access: Access, usage: Usage, max_cache_size: int
     ) -> None:
@@ -43,25 +44,27 @@ class Reports:
         self._usage = usage
         self._max_cache_size = max_cache_size
 
-    def visibility(self, context: RequestContext, principal: Principal) -> Visibility:
-        return Visibility(self._indexes.graph, self._access, principal, context.index)
+    def visibility(self, context: RequestContext) -> Visibility:
+        return Visibility(self._indexes.graph, self._access, context.principal, context.mounted)
 
-    async def search(self, context: RequestContext, visibility: Visibility) -> Results:
+    async def search(self, context: RequestContext) -> Results:
         index = context.params.get("index") or text_in(context, "index")
         page = number_in(context, "page") or 1
-        return await search(self._db, self._indexes, visibility, text_in(context, "q"), index, page)
+        return await search(
+            self._db, self._indexes, self.visibility(context), text_in(context, "q"), index, page
+        )
 
-    async def activity(self, context: RequestContext, visibility: Visibility) -> Activity:
+    async def activity(self, context: RequestContext) -> Activity:
         index, project, actor = (text_in(context, name) for name in ("index", "project", "actor"))
         wanted = Filter(index, fold(project), actor, number_in(context, "before"))
-        return await activity(self._db, visibility, text_in(context, "log"), wanted)
+        return await activity(self._db, self.visibility(context), text_in(context, "log"), wanted)
 
-    async def status(self, context: RequestContext, visibility: Visibility) -> Status:
+    async def status(self, context: RequestContext) -> Status:
         return await status(
             self._db,
             self._indexes,
             self._max_cache_size,
             self._usage,
-            visibility,
+            self.visibility(context),
             text_in(context, "period"),
         )

@@ -1,47 +1,32 @@
-"""Responses that are prepared once and sent many times."""
+"""Responses that are rendered once and sent many times."""
 
 import hashlib
 from collections.abc import Iterable
-from email.utils import formatdate
-from functools import lru_cache
-from typing import NamedTuple
 
 from isal import isal_zlib
 
-from wheelgate.auth.principals import Principal
 from wheelgate.core.invalidation import Dependencies
 from wheelgate.core.model import Content
-from wheelgate.core.names import NormalizedName
 from wheelgate.core.serials import SERIAL_HEADER
-from wheelgate.core.units import MIB
-from wheelgate.gateway.http.routing import Kind
+from wheelgate.gateway.http.context import Subject
 from wheelgate.upstream.http.bodies import GZIP
 
-SINGLE_WRITE = 2 * MIB
-"""A larger body is sent in pieces, so that a slow client cannot make us hold a copy of it."""
-_OVERHEAD = 2048
-_DATE = slice(23, 52)
-"""Where the date, which is always as long, stands in a whole response."""
-
-
-class Subject(NamedTuple):
-    """What an answer is about, which decides who may have it."""
-
-    kind: Kind
-    index_name: str
-    project: NormalizedName | None
-    is_guarded: bool
-
-
-@lru_cache(maxsize=1)
-def _date(second: int) -> bytes:
-    return formatdate(second, usegmt=True).encode()
+OVERHEAD = 2048
+"""About what a cached response takes beside its body."""
 
 
 class CachedResponse:
+    """A 200 response, with what it depends on."""
+
     __slots__ = (
-        *("_head", "_second", "_wire", "content", "download", "etag", "fits_one_write"),
-        *("headers", "dependencies", "readers", "size", "subject"),
+        "content",
+        "dependencies",
+        "download",
+        "etag",
+        "headers",
+        "size",
+        "subject",
+        "wire",
     )
 
     def __init__(
@@ -58,34 +43,28 @@ class CachedResponse:
         self.etag = headers.get("ETag")
         self.download = download
         """The layer, project and filename whose use is counted."""
-        self.readers: set[Principal] = set()
-        """Those who have passed the access check for it."""
         self.content = None if isinstance(body, bytes) else body
+        """The body, unless it is in `wire`."""
         self.size = len(body) if isinstance(body, bytes) else body.size
-        self.fits_one_write = isinstance(body, bytes) and len(body) <= SINGLE_WRITE
-        self._head = "".join(f"\r\n{name}: {value}" for name, value in headers.items()).encode()
-        status = b"HTTP/1.1 200 OK\r\nDate: %b%b\r\nContent-Length: %d\r\n\r\n"
-        head = status % (_date(0), self._head, self.size or 0)
-        self._wire = bytearray().join([head, body] if isinstance(body, bytes) else [])
-        self._second = 0
+        head = b"%bContent-Length: %d\r\n\r\n" % (self.header_lines(), self.size or 0)
+        self.wire = head + body if isinstance(body, bytes) else head
+        """All that follows the status line and the date."""
 
     @property
     def body(self) -> memoryview:
-        return memoryview(self._wire)[len(self._wire) - (self.size or 0) :]
+        return memoryview(self.wire)[len(self.wire) - (self.size or 0) :]
 
     @property
     def weight(self) -> int:
-        return _OVERHEAD + (0 if self.content else self.size or 0)
+        return OVERHEAD + len(self.wire)
 
-    def wire(self, second: int) -> bytearray:
-        """The whole 200 response. pip caches nothing that has no Date, so it is kept current."""
-        if second != self._second:
-            self._second = second
-            self._wire[_DATE] = _date(second)
-        return self._wire
+    def header_lines(self) -> bytes:
+        return "".join([f"{name}: {value}\r\n" for name, value in self.headers.items()]).encode()
 
-    def not_modified(self, second: int) -> bytes:
-        return b"HTTP/1.1 304 Not Modified\r\nDate: %b%b\r\n\r\n" % (_date(second), self._head)
+    def matches(self, if_none_match: str) -> bool:
+        # A proxy that compresses or decompresses weakens the tag, so weak ones count.
+        tags = if_none_match.split(",")
+        return any(tag.strip().removeprefix("W/") in (self.etag, "*") for tag in tags)
 
 
 def encode(pieces: Iterable[bytes], gzip: bool) -> bytes:

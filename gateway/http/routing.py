@@ -2,24 +2,24 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from aiohttp import web
+from msgspec import Struct
 
-from wheelgate.auth.principals import Principal
-from wheelgate.config.settings import Settings
-from wheelgate.core.errors import Invalid, NotAllowed, NotFound
-from wheelgate.core.names import NormalizedName, normalise
-from wheelgate.gateway.http.forwarding import without_port
+from wheelgate.config.graph import IndexGraph
+from wheelgate.core.errors import NotAllowed, NotFound
+from wheelgate.gateway.http.context import Kind, RequestContext
+from wheelgate.gateway.http.permissions import Permission
 
 RPC_PATHS = ("/pypi", "/pypi/", "/RPC2")
-Kind = Literal["listing", "files", "uploads", "other"]
 
 
 class At(Flag):
+    """Where a route's pattern is matched."""
+
     ROOT = auto()
     """The path as it stands."""
     INDEX = auto()
@@ -28,61 +28,55 @@ class At(Flag):
     """As it stands, for the default index or the host name's."""
 
 
-@dataclass(slots=True)
-class RequestContext:
-    request: web.BaseRequest
-    principal: Principal
-    path: str
-    """Undecoded, without the path prefix and the query."""
-    params: dict[str, str]
-    index: str
-    """Empty on a root route, unless the host name mounts an index."""
-
-    @property
-    def to_root(self) -> str:
-        """Relative links survive whatever prefix and scheme a proxy puts in front."""
-        return "../" * (self.path.count("/") - 1) or "./"
-
-    @property
-    def project(self) -> NormalizedName:
-        try:
-            return normalise(self.params["project"])
-        except Invalid as error:
-            raise NotFound(str(error)) from error
-
-
 Handler = Callable[[RequestContext], Awaitable[web.StreamResponse]]
+Middleware = Callable[[RequestContext, Handler], Awaitable[web.StreamResponse]]
+
+
+class Operation(NamedTuple):
+    """A route's description in the management API's OpenAPI document."""
+
+    name: str
+    summary: str
+    response: type
+    body: type[Struct] | None = None
+    query: tuple[str, ...] = ()
+    status: int = 200
 
 
 class Route(NamedTuple):
+    """A path, who may ask for it, and what answers."""
+
     method: str
     pattern: str
     """`{name}` matches one segment; the rest is a regular expression."""
     at: At
+    permission: Permission
+    """Checked before the handler runs."""
     handler: Handler
     kind: Kind = "other"
-    """Its label in the metrics, and its rate limit."""
+    operation: Operation | None = None
+    middleware: Middleware | None = None
+    """Runs around the permission check and the handler."""
     only_forms: bool = False
     """Takes multipart requests, and leaves others to a later route with the same path."""
 
 
 class Match(NamedTuple):
+    """The route that a request is for."""
+
     route: Route
     index_name: str
     params: dict[str, str]
 
 
 class Router:
-    def __init__(self, settings: Settings, routes: Iterable[Route]) -> None:
+    """The table of routes."""
+
+    def __init__(self, graph: IndexGraph, routes: Iterable[Route]) -> None:
         self.routes = list(routes)
-        self._default = settings.default_index
-        self._exposed = {name for name, index in settings.index.items() if index.exposed}
-        self._pypi_takes_uploads = "pypi" in self._exposed and bool(
-            settings.graph.upload_target("pypi")
-        )
-        self._hosts = {
-            host.lower(): name for name, index in settings.index.items() for host in index.hostnames
-        }
+        self._default = graph.default
+        self._exposed = set(graph.exposed)
+        self._pypi_takes_uploads = "pypi" in self._exposed and bool(graph.upload_target("pypi"))
         self._tables = {
             at: [
                 (re.compile(re.sub(r"\{([a-z]+)\}", r"(?P<\1>[^/]+?)", route.pattern)), route)
@@ -92,25 +86,26 @@ class Router:
             for at in At
         }
 
-    def resolve(self, method: str, host: str, path: str, is_form: bool) -> Match:
+    def resolve(self, method: str, mounted: str, path: str, is_form: bool) -> Match:
         method = "GET" if method == "HEAD" else method
         allowed = set()
         is_root_call = method == "POST" and path in RPC_PATHS
         is_root_call &= not (is_form and self._pypi_takes_uploads)
-        for at, index, rest in self._readings(host, path, is_root_call):
+        for at, index, rest in self._readings(mounted, path, is_root_call):
             for pattern, route in self._tables[at]:
                 if (is_form or not route.only_forms) and (found := pattern.fullmatch(rest)):
                     if route.method == method:
                         params = {k: unquote(v) for k, v in found.groupdict().items() if v}
-                        return Match(route, index, params)
+                        return Match(route, params.get("index", index), params)
                     allowed.add(route.method)
         hint = "; uploads go to /<index>/" if is_form else ""
         if allowed:
             raise NotAllowed(f"This URL takes {' and '.join(sorted(allowed))}{hint}", allowed)
         raise NotFound(f"There is nothing at this URL{hint}")
 
-    def _readings(self, host: str, path: str, is_root_call: bool) -> Iterator[tuple[At, str, str]]:
-        mounted = self._hosts.get(without_port(host), "") if self._hosts else ""
+    def _readings(
+        self, mounted: str, path: str, is_root_call: bool
+    ) -> Iterator[tuple[At, str, str]]:
         if mounted:
             yield At.MOUNT, mounted, path
         first = path[1:].partition("/")[0]
@@ -124,11 +119,3 @@ class Router:
 def redirect(context: RequestContext, location: str) -> web.Response:
     query = context.request.rel_url.raw_query_string
     return web.Response(status=301, headers={"Location": location + (f"?{query}" if query else "")})
-
-
-def exposed_index(settings: Settings, context: RequestContext) -> str:
-    """The index that the route's pattern names."""
-    index = context.params["index"]
-    if index not in settings.index or not settings.index[index].exposed:
-        raise NotFound("There is no such index")
-    return index

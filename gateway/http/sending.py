@@ -1,108 +1,106 @@
-"""Sending an answer: conditions, ranges, and bodies in memory, on disk or still arriving."""
+"""Sending a response: conditions, ranges, and bodies in memory, on disk or still arriving."""
 
 import asyncio
 import logging
+import os
 import re
-import socket
-import struct
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from typing import BinaryIO
+from contextlib import aclosing
+from typing import NoReturn
 
 from aiohttp import hdrs, web
 
 from wheelgate.core.errors import WheelgateError
 from wheelgate.core.model import OnDisk, Streamed
-from wheelgate.core.units import KIB
+from wheelgate.gateway.http.connection import connection_of
 from wheelgate.gateway.http.responses import CachedResponse
+from wheelgate.gateway.http.transfers import PIECE, reset, transfer_for
 from wheelgate.store.blobs.verification import CHECKED_FIRST, StoredBlob
 
 log = logging.getLogger(__name__)
-PIECE = 256 * KIB
 _ONE_RANGE = re.compile(r"bytes=\s*([0-9]{0,19})-([0-9]{0,19})\s*", re.IGNORECASE)
 
 
-def _is_known(request: web.BaseRequest, etag: str | None) -> bool:
-    # A proxy that compresses or decompresses weakens the tag, so weak ones count.
-    tags = request.headers.get(hdrs.IF_NONE_MATCH, "").split(",")
-    return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in tags)
-
-
-def _asked_range(request: web.BaseRequest, answer: CachedResponse) -> range | None:
+def _asked_range(request: web.BaseRequest, cached: CachedResponse) -> range | None:
     """None for the whole. An empty range cannot be satisfied."""
     asked = _ONE_RANGE.fullmatch(request.headers.get(hdrs.RANGE, ""))
-    if not asked or answer.size is None or "Accept-Ranges" not in answer.headers:
+    if not asked or cached.size is None or "Accept-Ranges" not in cached.headers:
         return None
     first, last = asked.groups()
-    if request.headers.get(hdrs.IF_RANGE, answer.etag) != answer.etag or not (first or last):
+    if request.headers.get(hdrs.IF_RANGE, cached.etag) != cached.etag or not (first or last):
         return None
     if not first:
-        return range(max(0, answer.size - int(last)), answer.size)
+        return range(max(0, cached.size - int(last)), cached.size)
     if last and int(last) < int(first):
         return None
-    return range(int(first), min(int(last) + 1, answer.size) if last else answer.size)
+    return range(int(first), min(int(last) + 1, cached.size) if last else cached.size)
 
 
-async def send(request: web.BaseRequest, answer: CachedResponse) -> web.StreamResponse:
+async def send(request: web.BaseRequest, cached: CachedResponse) -> web.StreamResponse:
     """Raises FileNotFoundError or Damaged, with nothing sent, for a stored file that is so."""
-    if _is_known(request, answer.etag):
-        return web.Response(status=304, headers=answer.headers)
-    status, headers, start, stop = 200, dict(answer.headers), 0, answer.size
-    if (part := _asked_range(request, answer)) is not None:
+    if cached.matches(request.headers.get(hdrs.IF_NONE_MATCH, "")):
+        return web.Response(status=304, headers=cached.headers)
+    status, headers, start, stop = 200, dict(cached.headers), 0, cached.size
+    if (part := _asked_range(request, cached)) is not None:
         if not part:
-            return web.Response(status=416, headers={"Content-Range": f"bytes */{answer.size}"})
+            return web.Response(status=416, headers={"Content-Range": f"bytes */{cached.size}"})
         status, start, stop = 206, part.start, part.stop
-        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{answer.size}"
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{cached.size}"
     if stop is not None:
         headers["Content-Length"] = str(stop - start)
     if request.method == "HEAD":
         return web.StreamResponse(status=status, headers=headers)
-    if answer.fits_one_write:
-        return web.Response(status=status, headers=headers, body=bytes(answer.body[start:stop]))
+    if cached.content is None and (stop or 0) - start <= PIECE // 4:
+        return web.Response(status=status, headers=headers, body=bytes(cached.body[start:stop]))
     response = web.StreamResponse(status=status, headers=headers)
-    if isinstance(answer.content, OnDisk):
-        await _send_file(request, response, answer.content, start, stop or 0)
-    elif isinstance(answer.content, Streamed):
-        await _stream(request, response, answer.content.read(start, stop))
+    if isinstance(cached.content, OnDisk):
+        await _send_file(request, response, cached.content, start, stop or 0)
+    elif isinstance(cached.content, Streamed):
+        await _stream(request, response, cached.content.read(start, stop))
     else:
-        await response.prepare(request)
-        body = answer.body[start:stop]
-        for offset in range(0, len(body), PIECE):
-            await response.write(body[offset : offset + PIECE])
+        await _send_range(request, response, cached.body, start, stop or 0)
     return response
 
 
 async def _send_file(
     request: web.BaseRequest, response: web.StreamResponse, file: OnDisk, start: int, stop: int
 ) -> None:
-    with file.path.open("rb") as opened:
-        if not isinstance(file, StoredBlob) or not file.begin_check(opened.fileno()):
-            await response.prepare(request)
-        elif stop - start <= CHECKED_FIRST:
-            await file.confirm(opened.fileno())
-            await response.prepare(request)
-        else:  # Too large to wait for, so only its last byte waits.
-            await response.prepare(request)
-            await _send_part(request, opened, start, stop - 1)
-            start = stop - 1
+    with file.path.open("rb", buffering=0) as opened:
+        descriptor = opened.fileno()
+        if isinstance(file, StoredBlob) and file.begin_check(descriptor):
+            is_early = stop - start > CHECKED_FIRST
+            if is_early:  # Too large to wait for, so only its last byte waits.
+                await _send_range(request, response, descriptor, start, stop - 1)
+                start = stop - 1
             try:
-                await file.confirm(opened.fileno())
+                await file.confirm(descriptor)
             except WheelgateError as error:
-                log.warning("Broke off a download: %s", error)
-                _break_off(request)
-        await _send_part(request, opened, start, stop)
+                if not is_early:
+                    raise
+                _break_off(request, error)
+        await _send_range(request, response, descriptor, start, stop)
 
 
-async def _send_part(request: web.BaseRequest, opened: BinaryIO, start: int, stop: int) -> None:
-    if request.transport is None or request.transport.is_closing():
+async def _send_range(
+    request: web.BaseRequest,
+    response: web.StreamResponse,
+    body: memoryview | int,
+    start: int,
+    stop: int,
+) -> None:
+    """`body` may be an open file's descriptor."""
+    await response.prepare(request)
+    connection, is_complete = connection_of(request), asyncio.Future[bool]()
+    own = os.dup(body) if isinstance(body, int) else body
+    connection.send(transfer_for(connection.is_tls, b"", own, start, stop), is_complete.set_result)
+    if not await asyncio.shield(is_complete):
         raise ConnectionResetError
-    loop = asyncio.get_running_loop()
-    try:
-        sent = await loop.sendfile(request.transport, opened, start, stop - start)
-    except OSError:
-        sent = 0
-    if sent < stop - start:
-        _break_off(request)
+
+
+def _break_off(request: web.BaseRequest, error: WheelgateError) -> NoReturn:
+    log.warning("Broke off a download: %s", error)
+    reset(connection_of(request).transport)
+    raise ConnectionResetError
 
 
 async def _stream(
@@ -117,15 +115,4 @@ async def _stream(
             async for chunk in chunks:
                 await response.write(chunk)
         except WheelgateError as error:
-            log.warning("Broke off a download: %s", error)
-            _break_off(request)
-
-
-def _break_off(request: web.BaseRequest) -> None:
-    """A reset, because to an HTTP/1.0 proxy a plain close looks like the end of the body."""
-    if request.transport is not None:
-        with suppress(OSError):
-            connection = request.transport.get_extra_info("socket")
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        request.transport.abort()
-    raise ConnectionResetError
+            _break_off(request, error)

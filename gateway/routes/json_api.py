@@ -6,18 +6,19 @@ from functools import partial
 from aiohttp import web
 from packaging.metadata import RawMetadata
 
-from wheelgate.auth.access import Access
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import NotFound, Unavailable
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.model import Query
 from wheelgate.core.names import NormalizedName, same_version
 from wheelgate.formats import json_api
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext, Subject
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.negotiation import takes_gzip
 from wheelgate.gateway.http.response_cache import ResponseCache
-from wheelgate.gateway.http.responses import CachedResponse, Subject, page_response
-from wheelgate.gateway.http.routing import At, RequestContext, Route, redirect
+from wheelgate.gateway.http.responses import CachedResponse, page_response
+from wheelgate.gateway.http.routing import At, Route, redirect
 from wheelgate.gateway.http.sending import send
 from wheelgate.gateway.routes.simple import files_folder
 from wheelgate.overlay.catalog import Catalog
@@ -28,40 +29,40 @@ UNDESCRIBED_FOR = 5.0
 
 
 class JsonRoutes:
+    """A project, or one of its releases, as Warehouse describes it."""
+
     def __init__(
         self,
         indexes: Indexes,
         catalog: Catalog,
-        access: Access,
         responses: ResponseCache,
         forwarding: Forwarding,
     ) -> None:
         self._indexes = indexes
         self._catalog = catalog
-        self._access = access
         self._responses = responses
         self._forwarding = forwarding
 
     def routes(self) -> list[Route]:
         pattern = "/pypi/{project}(/{version})?/json/?"
-        return [Route("GET", pattern, At.INDEX | At.MOUNT, self.project, "listing")]
+        return [
+            Route("GET", pattern, At.INDEX | At.MOUNT, permissions.read, self.project, "listing")
+        ]
 
     async def project(self, context: RequestContext) -> web.StreamResponse:
         index, project, version = context.index, context.project, context.params.get("version")
-        self._access.require_read(context.principal, index, project)
         if context.params["project"] != project:
             after = context.path.split("/")[-1 - bool(version) - context.path.endswith("/") :]
             return redirect(context, "../" * len(after) + "/".join([project, *after]))
         folder = files_folder(f"{self._forwarding.files_url(context.request)}/", index, project)
         base = self._forwarding.base_url(context.request)
         key = (index, project, version, base, folder, takes_gzip(context.request))
-        answer = await self._responses.answer(
-            context, ("json", *key), partial(self._build, *key), instant=False
-        )
-        return await send(context.request, answer)
+        build = partial(self._build, context.subject(project), *key)
+        return await send(context.request, await self._responses.get(("json", *key), build))
 
     async def _build(
         self,
+        subject: Subject,
         index: str,
         project: NormalizedName,
         asked: str | None,
@@ -83,7 +84,6 @@ class JsonRoutes:
         except Unavailable:
             # Like its page, it is served through an outage. Clients read null as "not known".
             dependencies += (CacheDependency(time.time() + UNDESCRIBED_FOR),)
-        subject = Subject("listing", index, project, self._access.is_guarded(index))
         web_page = f"{base}/-/indexes/{index}/projects/{project}"
         pieces = json_api.document(page, releases, version, metadata, folder, not asked, web_page)
         prepare = partial(

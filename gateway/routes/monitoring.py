@@ -11,9 +11,12 @@ from aiohttp import web
 
 from wheelgate.core.counters import LATENCY_BUCKETS, METRICS, Counters
 from wheelgate.core.errors import StorageError, Unavailable
-from wheelgate.gateway.app import App
-from wheelgate.gateway.http.routing import At, RequestContext, Route
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
+from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.server.shared_counters import SharedCounters
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.db.database import Database
 from wheelgate.store.tables import cached_files, followed
 
 if TYPE_CHECKING:
@@ -25,17 +28,21 @@ _UNCACHED = {"Cache-Control": "no-store"}
 
 
 class MonitoringRoutes:
-    def __init__(self, app: App, shared_counters: SharedCounters) -> None:
-        self._settings = app.settings
-        self._db = app.store.db
-        self._indexes = app.indexes
-        self._shared_counters = shared_counters
+    """The routes for load balancers and Prometheus."""
+
+    def __init__(
+        self, db: Database, indexes: Indexes, counters: SharedCounters, max_cache_size: int
+    ) -> None:
+        self._db = db
+        self._indexes = indexes
+        self._shared_counters = counters
+        self._max_cache_size = max_cache_size
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/-/health", At.ROOT, self.health),
-            Route("GET", "/-/ready", At.ROOT, self.ready),
-            Route("GET", "/-/metrics", At.ROOT, self.metrics),
+            Route("GET", "/-/health", At.ROOT, permissions.anyone, self.health),
+            Route("GET", "/-/ready", At.ROOT, permissions.anyone, self.ready),
+            Route("GET", "/-/metrics", At.ROOT, permissions.anyone, self.metrics),
         ]
 
     async def health(self, context: RequestContext) -> web.StreamResponse:
@@ -65,8 +72,8 @@ class MonitoringRoutes:
             "wheelgate_upstream_up", "0 while every mirror has just failed", labels=["index"]
         )
         for name, index in self._indexes.cached.items():
-            up.add_metric([name], not await index.mirrors.are_down())
-        cap = self._settings.max_cache_size
+            up.add_metric([name], not await index.page_client.are_down())
+        cap = self._max_cache_size
         gauges: list[Metric] = [
             up,
             Gauge("wheelgate_cache_limit_bytes", "max_cache_size", int(cap)),

@@ -8,42 +8,48 @@ from sqlalchemy import Connection
 
 from wheelgate.auth.access import Access
 from wheelgate.config.indexes import LOCAL_KINDS, IndexSettings, OverlaySettings
-from wheelgate.config.settings import Settings
 from wheelgate.core.errors import StorageError
 from wheelgate.core.units import Size
 from wheelgate.formats import changelog
 from wheelgate.formats.changelog import OriginState
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.forms import small_body
-from wheelgate.gateway.http.routing import At, RequestContext, Route
+from wheelgate.gateway.http.routing import At, Handler, Route
 from wheelgate.services.server_key import current_fingerprint
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import followed, hosted, journal
 
 
 class RpcRoutes:
-    def __init__(self, settings: Settings, db: Database, access: Access) -> None:
-        self._settings = settings
+    """The changelog calls."""
+
+    def __init__(self, db: Database, access: Access, idle_timeout: float) -> None:
+        self._idle_timeout = idle_timeout
+        self._graph = access.graph
         self._db = db
         self._access = access
 
     def routes(self) -> list[Route]:
         return [
-            Route("POST", "/pypi/?", At.INDEX, self.context, "listing"),
-            Route("POST", "/(pypi/?|RPC2)", At.ROOT, self.context, "listing"),
+            Route(
+                "POST",
+                pattern,
+                at,
+                permissions.read_changelog,
+                self.call,
+                "listing",
+                middleware=_as_fault,
+            )
+            for pattern, at in (("/pypi/?", At.INDEX), ("/(pypi/?|RPC2)", At.ROOT))
         ]
 
-    async def context(self, context: RequestContext) -> web.StreamResponse:
-        from wheelgate.gateway.routes.rpc_library import Method, RpcView
+    async def call(self, context: RequestContext) -> web.StreamResponse:
+        from wheelgate.gateway.routes.rpc_library import Method, RpcView  # It loads lxml.
 
-        indexes = self._settings.index
-        beneath = self._settings.graph.tree(context.index) if context.index else list(indexes)
-        local = [name for name in beneath if indexes[name].kind in LOCAL_KINDS]
-        unverified = None
-        try:
-            for name in local:
-                self._access.require_read(context.principal, name)
-        except StorageError as error:  # Mirrors expect that as a fault, not as a status.
-            unverified = error
+        graph = self._graph
+        beneath = graph.tree(context.index) if context.index else list(graph)
+        local = [name for name in beneath if graph[name].kind in LOCAL_KINDS]
         # The others have rows only for what was hidden or yanked through them.
         covered = [name for name in beneath if self._access.may_read(context.principal, name)]
 
@@ -65,18 +71,14 @@ class RpcRoutes:
             "list_packages_with_serial": Method(0, packages),
         }
         limit = Size(changelog.MAX_CALL_BYTES)
-        body = await small_body(context.request, limit, self._settings.idle_timeout)
+        body = await small_body(context.request, limit, self._idle_timeout)
         headers = {}
         # A follower of the root reads the default index's pages.
-        followed_index = context.index or self._settings.default_index
-        if followed_index in indexes and self._settings.graph.layers_of_kind(
-            followed_index, "cached"
-        ):
+        followed_index = context.index or graph.default
+        if followed_index and graph.layers_of_kind(followed_index, "cached"):
             headers[changelog.CACHED_HEADER] = "1"
 
         async def note_state() -> None:
-            if unverified:
-                raise unverified
             # Before the call, so that the head is never past what the answer covers.
             headers[changelog.ORIGIN_HEADER] = str(await self._db.read(self._state, context.index))
 
@@ -86,11 +88,7 @@ class RpcRoutes:
 
     def _state(self, connection: Connection, index: str) -> OriginState:
         """New layers or rules change pages with no journal row, so they change the identity."""
-        beneath = (
-            [self._settings.index[name] for name in self._settings.graph.tree(index)]
-            if index
-            else []
-        )
+        beneath = [self._graph[name] for name in self._graph.tree(index)] if index else []
         shape = repr([(*_overlay_rules(each), each.policy) for each in beneath]).encode()
         identity = f"{journal.identity(connection)}-{zlib.crc32(shape):x}"
         is_follower = beneath and beneath[0].kind == "follower"
@@ -104,3 +102,18 @@ class RpcRoutes:
 
 def _overlay_rules(index: IndexSettings) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return (index.layers, index.merge) if isinstance(index, OverlaySettings) else ((), ())
+
+
+async def _as_fault(context: RequestContext, handle: Handler) -> web.StreamResponse:
+    """Mirrors expect a fault, not a status, when their token cannot be checked."""
+    try:
+        return await handle(context)
+    except StorageError:
+        body = b"".join(
+            changelog.fault_xml(
+                changelog.Fault(changelog.STORAGE_FAILURE, "server error; try again later")
+            )
+        )
+        return web.Response(
+            body=body, content_type="text/xml", headers={"Cache-Control": "no-store"}
+        )

@@ -6,8 +6,7 @@ from functools import partial
 import msgspec
 from aiohttp import hdrs, web
 
-from wheelgate.auth.access import Access
-from wheelgate.config.settings import Settings
+from wheelgate.config.graph import IndexGraph
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import NotFound, Unavailable
 from wheelgate.core.invalidation import Dependencies
@@ -16,10 +15,11 @@ from wheelgate.core.names import NormalizedName
 from wheelgate.core.times import iso
 from wheelgate.formats.pep381 import fingerprint
 from wheelgate.formats.simple_render import page_html
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.response_cache import ResponseCache
-from wheelgate.gateway.http.responses import CachedResponse, Subject, page_response
-from wheelgate.gateway.http.routing import At, RequestContext, Route
-from wheelgate.gateway.http.sending import send
+from wheelgate.gateway.http.responses import CachedResponse, page_response
+from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.routes.simple import files_folder
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.services.server_key import ServerKeys
@@ -31,32 +31,45 @@ _UNCACHED = {"Cache-Control": "private, no-cache"}
 
 
 class SignatureRoutes:
+    """The routes by which a PEP 381 client checks a mirror."""
+
     def __init__(
         self,
-        settings: Settings,
+        graph: IndexGraph,
         db: Database,
         catalog: Catalog,
-        access: Access,
         responses: ResponseCache,
     ) -> None:
-        self._settings = settings
+        self._graph = graph
         self._db = db
         self._catalog = catalog
-        self._access = access
         self._responses = responses
         self._keys = ServerKeys(db)
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/last-modified", At.INDEX | At.MOUNT, self.last_modified, "listing"),
-            Route("GET", "/serversig/{project}/?", At.INDEX | At.MOUNT, self.signature, "listing"),
-            Route("GET", "/serverkey", At.ROOT, self.server_key),
+            Route(
+                "GET",
+                "/last-modified",
+                At.INDEX | At.MOUNT,
+                permissions.read,
+                self.last_modified,
+                "listing",
+            ),
+            Route(
+                "GET",
+                "/serversig/{project}/?",
+                At.INDEX | At.MOUNT,
+                permissions.read,
+                self.signature,
+                "listing",
+            ),
+            Route("GET", "/serverkey", At.ROOT, permissions.anyone, self.server_key),
         ]
 
     async def last_modified(self, context: RequestContext) -> web.StreamResponse:
-        self._access.require_read(context.principal, context.index)
         moment = time.time()
-        for name in self._settings.graph.layers_of_kind(context.index, "follower"):
+        for name in self._graph.layers_of_kind(context.index, "follower"):
             synced_at = (await self._db.read(followed.progress, name)).synced_at
             if synced_at is None:
                 raise Unavailable(f"{name} has not finished a sync yet")
@@ -70,7 +83,6 @@ class SignatureRoutes:
     async def signature(self, context: RequestContext) -> web.StreamResponse:
         """Of the page as it is at this mount. A follower asks for JSON, which has both mounts'."""
         index, project = context.index, context.project
-        self._access.require_read(context.principal, index, project)
         as_json = context.request.headers.get(hdrs.ACCEPT) == "application/json"
         at_root = context.path.rstrip("/").count("/") == 2
 
@@ -78,16 +90,16 @@ class SignatureRoutes:
             signed, dependencies = await self._sign(index, project)
             body = signed.at_root if at_root else signed.under_index
             kind = "application/json" if as_json else "application/octet-stream"
-            subject = Subject("listing", index, project, self._access.is_guarded(index))
+            subject = context.subject(project)
             pieces = [msgspec.json.encode(signed) if as_json else body]
             return page_response(subject, dependencies, kind, None, pieces, gzip=False)
 
         key = ("signature", index, project, as_json, at_root)
-        return await send(context.request, await self._responses.answer(context, key, build))
+        return await self._responses.serve(context, key, build)
 
     async def _sign(self, index: str, project: NormalizedName) -> tuple[Signatures, Dependencies]:
         page, found = await self._catalog.page(index, Query(project))
-        if self._settings.index[index].kind == "follower":
+        if self._graph[index].kind == "follower":
             held = await self._db.read(followed.page, index, project)
             if not (held and held.key and held.under_index and held.at_root):
                 raise NotFound(

@@ -4,16 +4,16 @@ from functools import partial
 
 from aiohttp import hdrs, web
 
-from wheelgate.auth.access import Access
 from wheelgate.core.cpu import compute
 from wheelgate.core.model import Query
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats import simple_render as render
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.negotiation import page_format, takes_gzip
 from wheelgate.gateway.http.response_cache import ResponseCache
-from wheelgate.gateway.http.responses import CachedResponse, Subject, page_response
-from wheelgate.gateway.http.routing import At, RequestContext, Route, redirect
-from wheelgate.gateway.http.sending import send
+from wheelgate.gateway.http.responses import CachedResponse, page_response
+from wheelgate.gateway.http.routing import At, Route, redirect
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.services.read_ahead import ReadAhead
 
@@ -23,23 +23,30 @@ def files_folder(to_root: str, index: str, project: NormalizedName) -> str:
 
 
 class SimpleRoutes:
-    def __init__(
-        self, catalog: Catalog, access: Access, responses: ResponseCache, read_ahead: ReadAhead
-    ) -> None:
+    """Project pages, and the list of projects."""
+
+    def __init__(self, catalog: Catalog, responses: ResponseCache, read_ahead: ReadAhead) -> None:
         self._read_ahead = read_ahead
         self._catalog = catalog
-        self._access = access
         self._responses = responses
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/simple/{project}/?", At.INDEX | At.MOUNT, self.project, "listing"),
-            Route("GET", "/simple/?", At.INDEX | At.MOUNT, self.projects, "listing"),
+            Route(
+                "GET",
+                "/simple/{project}/?",
+                At.INDEX | At.MOUNT,
+                permissions.read,
+                self.project,
+                "listing",
+            ),
+            Route(
+                "GET", "/simple/?", At.INDEX | At.MOUNT, permissions.read, self.projects, "listing"
+            ),
         ]
 
     async def project(self, context: RequestContext) -> web.StreamResponse:
         index, project = context.index, context.project
-        self._access.require_read(context.principal, index, project)
         if not context.path.endswith("/"):
             return redirect(context, f"{project}/")
         if context.params["project"] != project:
@@ -52,7 +59,7 @@ class SimpleRoutes:
             self._read_ahead.page_read(
                 index, page, context.request.headers.get(hdrs.USER_AGENT, "")
             )
-            subject = Subject("listing", index, project, self._access.is_guarded(index))
+            subject = context.subject(project)
             write = render.page_json if form == render.JSON else render.page_html
 
             def prepare() -> CachedResponse:
@@ -62,20 +69,17 @@ class SimpleRoutes:
 
             return await compute(len(page.files), prepare)
 
-        return await send(
-            context.request, await self._responses.answer(context, (folder, form, gzip), build)
-        )
+        return await self._responses.serve(context, (folder, form, gzip), build)
 
     async def projects(self, context: RequestContext) -> web.StreamResponse:
         index = context.index
-        self._access.require_read(context.principal, index)
         form, gzip = page_format(context.request), takes_gzip(context.request)
         # bandersnatch asks with no slash, and a redirect would cost it a request.
         folder = "" if form == render.JSON or context.path.endswith("/") else "simple/"
 
         async def build() -> CachedResponse:
             listed = await self._catalog.projects(index)
-            subject = Subject("listing", index, None, self._access.is_guarded(index))
+            subject = context.subject(None)
             is_json = form == render.JSON
             pieces = render.list_json(listed) if is_json else render.list_html(listed, folder)
             prepare = partial(
@@ -83,5 +87,4 @@ class SimpleRoutes:
             )
             return await compute(float("inf"), prepare)
 
-        answer = await self._responses.answer(context, (index, folder, form, gzip), build)
-        return await send(context.request, answer)
+        return await self._responses.serve(context, (index, folder, form, gzip), build)

@@ -19,9 +19,11 @@ from wheelgate.core.times import iso
 from wheelgate.core.units import MIB, Size
 from wheelgate.formats import pep381
 from wheelgate.formats.pep381 import Statistics
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext, Subject
 from wheelgate.gateway.http.response_cache import ResponseCache
-from wheelgate.gateway.http.responses import CachedResponse, Subject, page_response
-from wheelgate.gateway.http.routing import At, RequestContext, Route
+from wheelgate.gateway.http.responses import CachedResponse, page_response
+from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.http.sending import send
 from wheelgate.services.usage import Usage
 from wheelgate.store.db.database import Database
@@ -37,7 +39,7 @@ _PRIVATE = {"Cache-Control": "private, no-cache"}
 
 
 class StatisticsRoutes:
-    """Each caller is shown only the rows for projects that they may read."""
+    """Download counts. A principal is shown only the rows for projects that they may read."""
 
     def __init__(
         self,
@@ -56,11 +58,39 @@ class StatisticsRoutes:
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/mirrors/?", At.ROOT, self.mirrors),
-            Route("GET", "/local-stats(/days)?/?", At.ROOT, self.listing, "listing"),
-            Route("GET", f"/local-stats/days/{_DAY}", At.ROOT, self.local, "listing"),
-            Route("GET", "/stats(/(?P<period>days|months))?/?", At.ROOT, self.sums, "listing"),
-            Route("GET", f"/stats/(days/{_DAY}|months/{_MONTH})", At.ROOT, self.summed, "listing"),
+            Route("GET", "/mirrors/?", At.ROOT, permissions.anyone, self.mirrors),
+            Route(
+                "GET",
+                "/local-stats(/days)?/?",
+                At.ROOT,
+                permissions.filtered,
+                self.listing,
+                "listing",
+            ),
+            Route(
+                "GET",
+                f"/local-stats/days/{_DAY}",
+                At.ROOT,
+                permissions.filtered,
+                self.local,
+                "listing",
+            ),
+            Route(
+                "GET",
+                "/stats(/(?P<period>days|months))?/?",
+                At.ROOT,
+                permissions.filtered,
+                self.sums,
+                "listing",
+            ),
+            Route(
+                "GET",
+                f"/stats/(days/{_DAY}|months/{_MONTH})",
+                At.ROOT,
+                permissions.filtered,
+                self.summed,
+                "listing",
+            ),
         ]
 
     async def mirrors(self, context: RequestContext) -> web.StreamResponse:
@@ -103,10 +133,8 @@ class StatisticsRoutes:
                 Subject("listing", "", None, True), dependencies, _BZIP2, None, [body], False
             )
 
-        answer = await self._responses.answer(
-            context, ("sums", principal, *days), build, instant=False
-        )
-        return await send(context.request, answer)
+        response = await self._responses.get(("sums", principal, *days), build)
+        return await send(context.request, response)
 
     async def _ours(self, principal: Principal, days: list[str]) -> Statistics:
         await self._usage.flush()

@@ -6,8 +6,10 @@ from wheelgate.auth.principals import Action
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import DiskFull, Invalid, NotAllowed
 from wheelgate.core.names import normalise
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.forms import UploadForm
-from wheelgate.gateway.http.routing import At, RequestContext, Route
+from wheelgate.gateway.http.routing import At, Route
 from wheelgate.hosted.distributions import check_form
 from wheelgate.hosted.upload import publish
 from wheelgate.store.blobs import eviction
@@ -15,28 +17,32 @@ from wheelgate.store.store import Store
 
 
 class UploadRoutes:
+    """Uploads to a hosted index, or to an overlay that has one."""
+
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
 
     def routes(self) -> list[Route]:
         return [
-            Route("POST", "/?", At.INDEX, self.upload, "uploads"),
-            Route("POST", "/legacy/?", At.INDEX | At.MOUNT, self.upload, "uploads"),
+            Route("POST", "/?", At.INDEX, permissions.upload, self.upload, "uploads"),
+            Route(
+                "POST", "/legacy/?", At.INDEX | At.MOUNT, permissions.upload, self.upload, "uploads"
+            ),
             # The changelog's paths, where a fault would look like success to an uploader.
             Route(
                 "POST",
                 "/(pypi/?|RPC2)",
                 At.INDEX | At.MOUNT | At.ROOT,
+                permissions.upload,
                 self.upload,
                 "uploads",
-                True,
+                only_forms=True,
             ),
         ]
 
     async def upload(self, context: RequestContext) -> web.StreamResponse:
         index, limit = self._target(context.index), self._settings.max_upload_size
-        context.principal.require_some(Action.WRITE, index)
         UploadForm.check_length(context.request, limit)
         if not await eviction.make_room(self._store, context.request.content_length or 0):
             raise DiskFull("The disk is too full to take this upload")

@@ -14,10 +14,10 @@ from wheelgate.core.errors import StorageError
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
-from wheelgate.gateway.http.dispatcher import Dispatcher
 from wheelgate.gateway.server.jobs import start_jobs
 from wheelgate.gateway.server.listening import BACKLOG, tls_context
 from wheelgate.gateway.server.shared_counters import SharedCounters
+from wheelgate.gateway.server.site import Site
 from wheelgate.services.usage import Usage
 from wheelgate.store.db.write_lock import SERVER
 
@@ -28,6 +28,8 @@ RETIRE_AFTER = 3600.0
 
 
 class Instance:
+    """The server in one process: its site, its background jobs, and its reloads."""
+
     def __init__(self, app: App, tls: ssl.SSLContext | None, shared_counters: Path | None) -> None:
         app.store.db.set_timeouts(SERVER)
         app.store.alerts.counters = app.counters
@@ -35,8 +37,8 @@ class Instance:
         self._shared_counters = SharedCounters(app.counters, shared_counters)
         self._tls = tls
         self._retiring: SingleFlight[None] = SingleFlight()
-        self._take_up(app)
-        self.server = Server(self._handle, self.site.responses.instant, app.settings.idle_timeout)
+        self._start_site(app)
+        self.server = Server(self._handle, self.site.fast_path, app.settings.idle_timeout)
 
     async def reload(self, settings: Settings) -> None:
         """If anything in the new settings cannot be used, this raises and nothing changes."""
@@ -44,17 +46,16 @@ class Instance:
         new = await prepare(old.with_settings(settings))
         if self._tls and tls_context(settings):
             tls_context(settings, self._tls)
-        await self._put_down()
-        self._take_up(new)
-        self.server.instant = self.site.responses.instant
+        await self._stop_site()
+        self._start_site(new)
+        self.server.fast_path = self.site.fast_path
         self._retiring.start(id(old), lambda: _retire(old))
 
-    async def stop(self, patience: float) -> None:
-        self.server.pre_shutdown()
-        await self.server.shutdown(patience)
-        await self._put_down()
+    async def stop(self, timeout: float) -> None:
+        await self.server.shut_down(timeout)
+        await self._stop_site()
         await self._retiring.finish(0)
-        await self.app.indexes.close(min(patience, DOWNLOAD_GRACE))
+        await self.app.indexes.close(min(timeout, DOWNLOAD_GRACE))
         await self._shared_counters.publish()
         with suppress(StorageError):
             await self.usage.flush()
@@ -62,15 +63,15 @@ class Instance:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         return await self.site.handle(request)
 
-    def _take_up(self, app: App) -> None:
+    def _start_site(self, app: App) -> None:
         self.app = app
-        self.site = Dispatcher(app, self.usage, self._shared_counters)
+        self.site = Site(app, self.usage, self._shared_counters)
         self._jobs = start_jobs(app, self.usage, self._shared_counters)
 
-    async def _put_down(self) -> None:
+    async def _stop_site(self) -> None:
         for job in self._jobs:
             job.cancel()
-        await asyncio.gather(*self._jobs, self.site.read_ahead.close(), return_exceptions=True)
+        await asyncio.gather(*self._jobs, self.site.close(), return_exceptions=True)
 
 
 async def prepare(app: App) -> App:
@@ -95,10 +96,10 @@ async def _retire(old: App) -> None:
 async def serving(
     settings: Settings,
     listener: socket.socket,
-    patience: float = SHUTDOWN_TIMEOUT,
+    timeout: float = SHUTDOWN_TIMEOUT,
     shared_counters: Path | None = None,
 ) -> AsyncIterator[Instance]:
-    """`tallies` is the folder that the workers of one server share."""
+    """`shared_counters` is the folder that the workers of one server share."""
     tls = tls_context(settings)
     async with open_app(settings) as app:
         app.store.temp_dir.sweep()
@@ -110,4 +111,4 @@ async def serving(
             yield running
         finally:
             accepting.close()
-            await running.stop(patience)
+            await running.stop(timeout)

@@ -5,14 +5,13 @@ import logging
 
 from wheelgate.config.settings import Settings
 from wheelgate.core.times import iso
-
-_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+from wheelgate.gateway.http.access_log import ESCAPES
 
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Escaped, so that a filename or a reason cannot forge a line.
-        message = record.getMessage().translate(_ESCAPES)
+        message = record.getMessage().translate(ESCAPES)
         trace = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
         return f"{iso(record.created)[:23]}Z {record.levelname.lower()} {message}{trace}"
 
@@ -24,7 +23,6 @@ class _Json(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            **getattr(record, "fields", {}),
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing, suppress
 
+import uvloop
 from msgspec.structs import replace
 
 from wheelgate.config.loading import Source
@@ -40,7 +41,8 @@ def run(source: Source) -> None:
         listeners = listen_together(settings) if several else [listen(settings)]
         for listener in listeners:
             stack.enter_context(listener)
-        asyncio.run(_serve(settings, source, listeners))
+        # A parent only passes settings on, and asyncio lets it write to a worker that has died.
+        (asyncio.run if several else uvloop.run)(_serve(settings, source, listeners))
 
 
 async def _serve(settings: Settings, source: Source, listeners: list[socket.socket]) -> None:

@@ -30,7 +30,9 @@ async def return_memory() -> None:
 
 def use_system_allocator() -> None:
     """Start the command again with it. Python's own keeps whatever the largest page once needed."""
-    is_command = Path(sys.argv[0]).name == "wheelgate"
+    is_command = Path(sys.argv[0]).name == "wheelgate" or sys.argv[0].endswith(
+        "wheelgate/__main__.py"
+    )
     if is_command and _glibc() and "PYTHONMALLOC" not in os.environ:
         with suppress(OSError):
             os.execve(

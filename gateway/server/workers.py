@@ -16,6 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+import uvloop
+
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import ConfigError, WheelgateError
 from wheelgate.gateway.server.instance import serving
@@ -112,7 +114,7 @@ def main() -> None:
     try:
         if settings := _next_settings():
             listener = socket.socket(proto=socket.IPPROTO_TCP, fileno=int(sys.argv[1]))
-            asyncio.run(_work(settings, listener, Path(sys.argv[2])))
+            uvloop.run(_work(settings, listener, Path(sys.argv[2])))
     except WheelgateError as error:
         raise SystemExit(f"Error: {error}") from None
 

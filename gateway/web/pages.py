@@ -4,73 +4,89 @@ from functools import partial
 
 from aiohttp import web
 
-from wheelgate.gateway.app import App
+from wheelgate.auth.access import Access
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.reports import Reports
-from wheelgate.gateway.http.routing import RequestContext, exposed_index
 from wheelgate.gateway.web.page_context import PageContext
 from wheelgate.gateway.web.snippets import Address, snippets
+from wheelgate.overlay.registry import Indexes
+from wheelgate.store.db.database import Database
 from wheelgate.store.tables import overview
 
 
-def address_of(app: App, forwarding: Forwarding, context: RequestContext, index: str) -> Address:
+def address_of(
+    access: Access, forwarding: Forwarding, context: RequestContext, index: str
+) -> Address:
     return Address(
         forwarding.base_url(context.request),
         index,
-        needs_token=app.access.is_guarded(index),
-        takes_uploads=app.settings.graph.upload_target(index) is not None,
+        needs_token=access.is_guarded(index),
+        takes_uploads=access.graph.upload_target(index) is not None,
     )
 
 
 class Pages:
-    def __init__(self, app: App, forwarding: Forwarding, reports: Reports) -> None:
-        self._app = app
+    """The web pages that change nothing."""
+
+    def __init__(
+        self,
+        db: Database,
+        indexes: Indexes,
+        access: Access,
+        forwarding: Forwarding,
+        reports: Reports,
+    ) -> None:
+        self._db = db
+        self._indexes = indexes
+        self._graph = indexes.graph
+        self._access = access
         self._forwarding = forwarding
         self._reports = reports
 
-    async def home(self, visit: PageContext) -> web.Response:
-        return await visit.page("home", **await self._about(visit, visit.visibility.indexes))
-
-    async def index(self, visit: PageContext) -> web.Response:
-        index = exposed_index(self._app.settings, visit.context)
-        found = await self._reports.search(visit.context, visit.visibility)
-        return await visit.page("index", found=found, **await self._about(visit, [index]))
-
-    async def search(self, visit: PageContext) -> web.Response:
-        return await visit.page(
-            "search", found=await self._reports.search(visit.context, visit.visibility)
+    async def home(self, context: PageContext) -> web.Response:
+        return await context.render(
+            "home", **await self._about(context, context.visibility.indexes)
         )
 
-    async def activity(self, visit: PageContext) -> web.Response:
-        report = await self._reports.activity(visit.context, visit.visibility)
-        layers = list(visit.visibility.scope(self._app.settings.index))
-        return await visit.page("activity", report=report, layers=layers)
+    async def index(self, context: PageContext) -> web.Response:
+        index = context.index
+        found = await self._reports.search(context)
+        return await context.render("index", found=found, **await self._about(context, [index]))
 
-    async def operations(self, visit: PageContext) -> web.Response:
-        report = await self._reports.status(visit.context, visit.visibility)
-        return await visit.page("operations", report=report)
+    async def search(self, context: PageContext) -> web.Response:
+        return await context.render("search", found=await self._reports.search(context))
 
-    async def _about(self, visit: PageContext, indexes: list[str]) -> dict[str, object]:
+    async def activity(self, context: PageContext) -> web.Response:
+        report = await self._reports.activity(context)
+        layers = list(context.visibility.scope())
+        return await context.render("activity", report=report, layers=layers)
+
+    async def operations(self, context: PageContext) -> web.Response:
+        report = await self._reports.status(context)
+        return await context.render("operations", report=report)
+
+    async def _about(self, context: PageContext, indexes: list[str]) -> dict[str, object]:
         """For the picture of these indexes, and the set-up of the first."""
-        app, settings = self._app, self._app.settings
-        layers = {layer for name in indexes for layer in settings.graph.tree(name)}
-        counts = await app.store.db.read(overview.project_counts, visit.visibility.scope(layers))
-        beneath = {layer for name in indexes for layer in settings.graph.tree(name)[1:]}
+        graph = self._graph
+        layers = {layer for name in indexes for layer in graph.tree(name)}
+        counts = await self._db.read(overview.project_counts, context.visibility.scope(layers))
+        beneath = {layer for name in indexes for layer in graph.tree(name)[1:]}
         return {
             "tops": [name for name in indexes if name not in beneath],
-            "indexes": {name: settings.index[name] for name in layers},
-            "default_index": settings.default_index,
-            "guarded": set(filter(app.access.is_guarded, layers)),
+            "indexes": {name: graph[name] for name in layers},
+            "default_index": graph.default,
+            "guarded": set(filter(self._access.is_guarded, layers)),
             "counts": counts,
-            **(self._setup(visit, indexes[0]) if indexes else {"address": None}),
+            **(self._setup(context, indexes[0]) if indexes else {"address": None}),
         }
 
-    def _setup(self, visit: PageContext, index: str) -> dict[str, object]:
-        address = partial(address_of, self._app, self._forwarding, visit.context)
+    def _setup(self, context: PageContext, index: str) -> dict[str, object]:
+        address = partial(address_of, self._access, self._forwarding, context)
         with_serials = (
             address(name)
-            for name in self._app.settings.graph.tree(index)
-            if name in visit.visibility.indexes and self._app.indexes[name].domain
+            for name in self._graph.tree(index)
+            if name in context.visibility.indexes and self._indexes[name].domain
         )
         return {
             "address": address(index),

@@ -9,16 +9,15 @@ from urllib.parse import urlencode
 from aiohttp import web
 from packaging.metadata import RawMetadata
 
+from wheelgate.auth.access import Access
 from wheelgate.auth.principals import ANONYMOUS, Action, Principal
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Invalid, Unavailable
 from wheelgate.core.model import File, Lookup
 from wheelgate.core.names import NormalizedName, parse_version
 from wheelgate.formats.simple_render import file_url
-from wheelgate.gateway.app import App
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.reports import number_in, text_in
-from wheelgate.gateway.http.routing import exposed_index
 from wheelgate.gateway.routes.simple import files_folder
 from wheelgate.gateway.web import project_view as arranging
 from wheelgate.gateway.web.page_context import PageContext
@@ -33,12 +32,15 @@ from wheelgate.gateway.web.project_view import (
 from wheelgate.gateway.web.readme import readme_html
 from wheelgate.gateway.web.snippets import install_command
 from wheelgate.hosted.lifecycle import RESTORABLE_FOR, Selection
+from wheelgate.overlay.registry import Indexes
 from wheelgate.services.descriptions import describe_release
+from wheelgate.services.explain import Explainer
 from wheelgate.services.release_changes import Act
 from wheelgate.services.releases import Releases
+from wheelgate.store.db.database import Database
 from wheelgate.store.tables import overview
 
-DESCRIPTION_PATIENCE = 5.0
+DESCRIPTION_TIMEOUT = 5.0
 
 
 class Controls(NamedTuple):
@@ -50,50 +52,63 @@ class Controls(NamedTuple):
 
 
 class ProjectPage:
-    def __init__(self, app: App, forwarding: Forwarding, releases: Releases) -> None:
-        self._app = app
-        self._settings = app.settings
+    """Shows a project, and takes the forms that change it."""
+
+    def __init__(
+        self,
+        db: Database,
+        indexes: Indexes,
+        access: Access,
+        forwarding: Forwarding,
+        explainer: Explainer,
+        releases: Releases,
+    ) -> None:
+        self._db = db
+        self._indexes = indexes
+        self._graph = indexes.graph
+        self._access = access
         self._forwarding = forwarding
+        self._explainer = explainer
         self._releases = releases
 
-    async def show(self, visit: PageContext) -> web.Response:
-        context, principal = visit.context, visit.visibility.principal
-        index, project = exposed_index(self._settings, context), context.project
+    async def show(self, context: PageContext) -> web.Response:
+        principal = context.principal
+        index, project = context.index, context.project
         asked = text_in(context, "version") if "version" in context.request.query else None
-        why, found = await self._app.explainer.explain(principal, index, project)
+        why, found = await self._explainer.explain(principal, index, project)
         writable = self._writable(principal, found, project)
-        deleted = await self._app.store.db.read(
+        deleted = await self._db.read(
             overview.deleted_since, writable, project, time.time() - RESTORABLE_FOR
         )
         arrange = partial(arranging.arrange, why, found, deleted, asked)
         view = await compute(len(why.files) + len(deleted), arrange)
         release = view.chosen or Release("", [])
-        shelf = number_in(context, "releases") or view.place // RELEASES_PER_PAGE + 1
+        releases_page = number_in(context, "releases") or view.place // RELEASES_PER_PAGE + 1
         files = sliced(release.files, number_in(context, "files") or 1, FILES_PER_PAGE)
         shown = (view.offered[file.filename] for file in files.items if not file.left_out)
-        address = address_of(self._app, self._forwarding, context, index)
+        address = address_of(self._access, self._forwarding, context, index)
         pin = f"{project}=={release.version}" if parse_version(release.version) else project
-        return await visit.page(
+        return await context.render(
             "project",
             200 if found.page or why.files or why.blocked else 404,
             why=why,
             page=found.page,
             release=view.chosen,
-            releases=sliced(view.releases, shelf, RELEASES_PER_PAGE),
+            releases=sliced(view.releases, releases_page, RELEASES_PER_PAGE),
             omissions=view.omissions,
             files=files,
-            urls={file.filename: self._url(visit, index, file) for file in shown},
+            urls={file.filename: self._url(context, index, file) for file in shown},
             install=install_command(address, pin) if view.offered else "",
-            neighbours=next(iter(visit.visibility.ways_to(index, project)), index),
+            neighbours=next(iter(context.visibility.ways_to(index, project)), index),
             controls=self._controls(principal, index, project, release, writable),
             restorable_for=RESTORABLE_FOR,
             may_refresh=bool(found.asked) and principal.may(Action.WRITE, index, project),
             **await self._described(project, list(view.offered.values())),
         )
 
-    async def change(self, visit: PageContext) -> web.Response:
-        context, principal, form = visit.context, visit.visibility.principal, visit.form
-        index, project = exposed_index(self._settings, context), context.project
+    async def change(self, context: PageContext) -> web.Response:
+        principal, form = context.principal, context.form
+        index, project = context.index, context.project
         verb, version = context.params["verb"], form.get("version")
         if verb == "refresh":
             changed = await self._releases.refresh(principal, index, project)
@@ -109,16 +124,16 @@ class ProjectPage:
             )
         query = {"done": verb, "count": len(changed)}
         query |= {} if version is None else {"version": version}
-        return visit.go_to(f"-/indexes/{index}/projects/{project}?{urlencode(query)}")
+        return context.redirect(f"-/indexes/{index}/projects/{project}?{urlencode(query)}")
 
     async def _described(self, project: NormalizedName, files: list[File]) -> dict[str, object]:
         """From files that are offered, so nothing that a rule leaves out is ever fetched."""
         metadata: RawMetadata = {}
         is_unavailable = False
         try:
-            async with asyncio.timeout(DESCRIPTION_PATIENCE):
+            async with asyncio.timeout(DESCRIPTION_TIMEOUT):
                 if files:
-                    metadata = await describe_release(self._app.indexes, project, files)
+                    metadata = await describe_release(self._indexes, project, files)
         except (Unavailable, TimeoutError):
             is_unavailable = True
         kind = metadata.get("description_content_type", "")
@@ -130,16 +145,14 @@ class ProjectPage:
             "links": arranging.links(metadata),
         }
 
-    def _url(self, visit: PageContext, index: str, file: File) -> str:
+    def _url(self, context: PageContext, index: str, file: File) -> str:
         """File routes take no cookie, so a public file is linked where it needs no token."""
-        is_open = self._settings.index[file.layer].exposed and self._app.access.may_read(
-            ANONYMOUS, file.layer
-        )
-        through = file.layer if is_open and self._app.access.is_guarded(index) else index
-        return file_url(files_folder(visit.context.to_root, through, visit.context.project), file)
+        is_open = self._graph[file.layer].exposed and self._access.may_read(ANONYMOUS, file.layer)
+        through = file.layer if is_open and self._access.is_guarded(index) else index
+        return file_url(files_folder(context.to_root, through, context.project), file)
 
     def _writable(self, principal: Principal, found: Lookup, project: NormalizedName) -> list[str]:
-        hosted = (name for name in found.layers if self._settings.index[name].kind == "hosted")
+        hosted = (name for name in found.layers if self._graph[name].kind == "hosted")
         return [name for name in hosted if principal.may(Action.WRITE, name, project)]
 
     def _controls(
@@ -150,7 +163,7 @@ class ProjectPage:
         release: Release,
         writable: list[str],
     ) -> Controls:
-        indexes, listed = self._settings.index, release.listed
+        indexes, listed = self._graph, release.listed
         may_write = principal.may(Action.WRITE, index, project)
         mine = [
             file
@@ -170,9 +183,9 @@ class ProjectPage:
         source = next((name for name in sources if indexes[name].exposed), "")
         targets = [
             name
-            for name, each in indexes.items()
+            for name in indexes
             if source
-            and each.kind == "hosted"
+            and indexes[name].kind == "hosted"
             and name != source
             and principal.may(Action.WRITE, name, project)
         ]

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from wheelgate.core import VERSION
 from wheelgate.core.errors import NotFound
-from wheelgate.gateway.http.routing import RequestContext
+from wheelgate.gateway.http.context import RequestContext
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -29,7 +29,7 @@ async def run_housekeeping(store: Store, indexes: Indexes, max_cache_size: int) 
     await db.write_nondurable(removals.tidy, store.blobs)
     for name, index in indexes.cached.items():
         # A private index's pages stand for the names that it owns.
-        if not index.offline and not index.mirrors.is_private:
+        if not index.offline and not index.page_client.is_private:
             await db.write_nondurable(pages.forget_unused, name, now - UNUSED_PAGES_KEPT)
     for name, settings in indexes.graph.of_type(HostedSettings).items():
         if await db.read(retention.surplus, name, settings):

@@ -15,8 +15,7 @@ from wheelgate.core.cpu import BYTES_PER_FILE, compute, decode
 from wheelgate.core.errors import UpstreamError
 from wheelgate.core.model import QUARANTINED, File, Page
 from wheelgate.core.names import ROOT, NormalizedName
-from wheelgate.formats.packed_pages import digest_of as digest_of
-from wheelgate.formats.packed_pages import pack, pack_list, unpack
+from wheelgate.formats.packed_pages import digest_of, pack, pack_list, unpack
 from wheelgate.formats.simple_parse import parse_flat_page, parse_project_list
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import pages

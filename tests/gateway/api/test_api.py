@@ -3,13 +3,10 @@ import re
 import msgspec
 
 from tests.support.dists import wheel
-from wheelgate.gateway.api.openapi import OPERATIONS
 
 
 def paths_of(pattern):
-    choice = re.search(r"\(\?P<verb>(.*)\)", pattern)
-    spelt = [pattern.replace(choice[0], verb) for verb in choice[1].split("|")] if choice else []
-    return spelt or [pattern.replace("[.]", ".")]
+    return [pattern.replace("[.]", ".")]
 
 
 async def test_the_description_has_exactly_the_routes(gate):
@@ -30,15 +27,17 @@ async def test_each_operation_answers_as_described(serve):
         "promote": {"to": "released", "version": "1.0"},
         "create_token": {"name": "ci", "grants": ["read:main:*"]},
     }
-    for each in OPERATIONS:
+    described = (await gate.get("/-/api/openapi.json")).json()["paths"]
+    for route in filter(lambda route: route.operation, gate.running.site.router.routes):
+        each, (pattern,) = route.operation, paths_of(route.pattern)
         project = "gone" if each.name == "release_name" else "acme"
-        path = each.path.format(index="local", project=project, name="ci")
+        path = pattern.format(index="local", project=project, name="ci")
         body = bodies.get(each.name, {}) if each.body else None
-        if not each.is_open:
-            assert (await gate.request(each.method, path, json=body, token=None)).status == 401
-        reply = await gate.request(each.method, path, json=body)
+        if {} not in described[pattern][route.method.lower()]["security"]:
+            assert (await gate.request(route.method, path, json=body, token=None)).status == 401
+        reply = await gate.request(route.method, path, json=body)
         assert reply.status == each.status, (each.name, reply.reason)
-        assert msgspec.to_builtins(msgspec.convert(reply.json(), each.answer)) == reply.json()
+        assert msgspec.to_builtins(msgspec.convert(reply.json(), each.response)) == reply.json()
 
 
 async def test_explain(serve, upstream):

@@ -4,8 +4,13 @@ import bz2
 import time
 import xmlrpc.client
 
+import pytest
+
 from tests.support.dists import wheel
+from wheelgate.core.errors import Unauthenticated
 from wheelgate.core.times import iso
+from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.context import RequestContext
 
 ACME, LIB = wheel("classified"), wheel("lib")
 GUARDED, OPEN = (401, 403, 200), (200, 200, 200)
@@ -54,7 +59,19 @@ def table(upstream):
         *(("GET", path, {}, OPEN) for path in public),
         *(("POST", path, CALL, GUARDED) for path in ("/RPC2", "/main/pypi")),
         *(("POST", path, {"data": b""}, (401, 403, 400)) for path in ("/local/", "/legacy/")),
-        *(("POST", f"{API}/{verb}", {}, GUARDED) for verb in ("yank", "refresh")),
+        *(
+            ("POST", f"{API}/{verb}", {}, GUARDED)
+            for verb in (
+                "yank",
+                "unyank",
+                "hide",
+                "unhide",
+                "delete",
+                "undelete",
+                "restore",
+                "refresh",
+            )
+        ),
         ("POST", "/RPC2", FORM, (401, 403, 400)),
         ("POST", f"{API}/promote", {"json": {"to": "other", "version": "1.0"}}, GUARDED),
         ("POST", f"{API}/release-name", {}, (401, 403, 409)),
@@ -93,3 +110,17 @@ async def test_another_site_cannot_use_a_browser_s_credentials(gate):
     await gate.publish(ACME)
     refused = await gate.request("POST", f"{API}/delete", headers={"Sec-Fetch-Site": "cross-site"})
     assert (refused.status, await gate.versions("classified")) == (403, ["1.0"])
+
+
+async def test_a_route_s_own_permission_refuses_whoever_its_row_says_is_refused(serve, upstream):
+    """So no handler is all that stands between a stranger and a private index."""
+    gate = await serve(more="[index.other]\nhosted = true")
+    router, access = gate.running.site.router, gate.running.app.access
+    for method, path, options, expected in table(upstream):
+        route, index, params = router.resolve(method, "", path.partition("?")[0], options is FORM)
+        context = RequestContext(None, path, params=params, index=index)
+        if expected[0] == 401:
+            with pytest.raises(Unauthenticated):
+                route.permission(access, context)
+        else:
+            assert route.permission in (permissions.anyone, permissions.filtered), path

@@ -117,7 +117,7 @@ async def test_a_warm_page_needs_no_database(gate, upstream, monkeypatch):
     upstream.add(LIB)
     first = await gate.simple("lib")
     with monkeypatch.context() as patch:
-        patch.setattr(gate.running.server, "request_handler", None)
+        patch.setattr(gate.running.server, "handler", None)
         patch.setattr(gate.running.app.store.db, "read", None)
         patch.setattr(gate.running.site.router, "resolve", None)
         assert (await gate.simple("lib")).body == first.body

@@ -1,6 +1,5 @@
 """Settings that are missing never loosen anything, and no command works on the wrong store."""
 
-import logging
 import signal
 
 import pytest
@@ -74,18 +73,16 @@ async def test_a_token_cannot_take_the_system_s_name(gate):
     assert (await gate.request("POST", "/-/api/tokens", json=asked)).status == 400
 
 
-async def test_an_unexpected_failure_is_counted_and_logged(serve, monkeypatch, caplog):
+async def test_an_unexpected_failure_is_counted_and_logged(serve, monkeypatch, capsys):
     gate = await serve(top="access_log = true")
     monkeypatch.setattr("wheelgate.formats.simple_render.list_json", None)
-    with caplog.at_level(logging.INFO):
-        assert (await gate.simple("", "local")).status == 500
-    assert "GET /local/simple/ 500" in caplog.text
+    assert (await gate.simple("", "local")).status == 500
+    assert "GET /local/simple/ 500" in capsys.readouterr().err
     assert 'kind="listing",status="500"} 1.0' in (await gate.get("/-/metrics")).text
 
 
-async def test_a_signed_in_browser_is_logged_by_its_token(serve, caplog):
+async def test_a_signed_in_browser_is_logged_by_its_token(serve, capsys):
     gate = await serve(top="access_log = true")
     visitor = await signed_in(gate, await gate.token("read:*:*", name="reader"))
-    with caplog.at_level(logging.INFO):
-        await visitor.get("/-/activity")
-    assert "reader GET /-/activity 200" in caplog.text
+    await visitor.get("/-/activity")
+    assert "reader GET /-/activity 200" in capsys.readouterr().err

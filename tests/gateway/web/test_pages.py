@@ -157,7 +157,7 @@ async def test_operations(serve, upstream):
     assert (total["bytes_saved"], report["cache_bytes"]) == (3 * len(dist.data), len(dist.data))
     assert (pypi["state"], pypi["stale_serials"]) == ("up", 1)
     assert report["top_downloads"] == [{"index": "pypi", "project": "lib", "downloads": 4}]
-    await gate.running.app.indexes.cached["pypi"].mirrors.mark_down(upstream.url)
+    await gate.running.app.indexes.cached["pypi"].page_client.mark_down(upstream.url)
     page = await Visitor(gate).get("/-/operations?period=30d")
     assert page.texts(".chart b")[:2] == ["4", "50%"]
     assert page.texts("td .badge") == ["down"]
@@ -192,7 +192,7 @@ async def test_tokens_are_made_and_revoked(gate):
 
 
 async def test_nothing_heavy_loads_before_a_page_is_asked_for():
-    heavy = {"jinja2", "readme_renderer", "docutils", "pygments", "wheelgate.gateway.api.openapi"}
+    heavy = {"jinja2", "readme_renderer", "docutils", "pygments"}
     code = (
         f"import sys, wheelgate.gateway.server.instance; print(sorted({heavy} & set(sys.modules)))"
     )

@@ -1,0 +1,170 @@
+"""The fast path: an access check, a look-up and a write, with no task, thread or query.
+
+Whatever it cannot decide at once, it leaves to the router.
+"""
+
+import os
+import time
+from email.utils import formatdate
+
+from wheelgate.auth.access import Access
+from wheelgate.auth.authenticator import Authenticator
+from wheelgate.auth.principals import ANONYMOUS, Principal
+from wheelgate.core.counters import Counters
+from wheelgate.core.errors import Damaged
+from wheelgate.core.units import KIB
+from wheelgate.gateway.http.access_log import AccessLog
+from wheelgate.gateway.http.connection import Connection
+from wheelgate.gateway.http.context import Subject
+from wheelgate.gateway.http.forwarding import Forwarding
+from wheelgate.gateway.http.rate_limits import RateLimiter
+from wheelgate.gateway.http.request_heads import HeadParser
+from wheelgate.gateway.http.response_cache import ResponseCache
+from wheelgate.gateway.http.responses import CachedResponse
+from wheelgate.gateway.http.transfers import Transfer, transfer_for
+from wheelgate.services.usage import Usage
+from wheelgate.store.blobs.verification import StoredBlob
+from wheelgate.store.db.database import Database
+
+JOINED_UP_TO = 16 * KIB
+"""Copying this much costs less than writing it as a second piece."""
+ENCRYPTED_AT_ONCE = 128 * KIB
+MAX_READERS = 100_000
+
+
+class FastPath:
+    """Answers a plain GET from the response cache."""
+
+    def __init__(
+        self,
+        cache: ResponseCache,
+        db: Database,
+        authenticator: Authenticator,
+        access: Access,
+        forwarding: Forwarding,
+        limiter: RateLimiter,
+        log: AccessLog | None,
+        usage: Usage,
+        counters: Counters,
+    ) -> None:
+        self._cache = cache
+        self._is_behind = db.is_behind
+        self._remembered = authenticator.remembered
+        self._access = access
+        self._forwarding = forwarding
+        self._limiter = limiter
+        self._log = log
+        self._usage = usage
+        self._counters = counters
+        self._heads = HeadParser()
+        self._reads_all: dict[tuple[Principal, str], bool] = {}
+        self._next_second = 0.0
+        self._starts: dict[int, tuple[bytes, bytes]] = {}
+
+    def respond(self, connection: Connection, data: bytes) -> bool:
+        """Whether `data` was one whole request, and has been answered."""
+        cut = data.find(b" ", 4)
+        if cut < 0 or data[:4] != b"GET ":
+            return False
+        rest = data[cut:]
+        head = self._heads.known.get(rest) or self._heads.parse(rest)
+        if head is None:
+            return False
+        host, accept, encoding, authorization, agent, known, chain, claimed_host, closes = head
+        forwarding, mounted = self._forwarding, ""
+        if forwarding.mounts:
+            mounted = forwarding.mounted(forwarding.host_of(connection.peer, host, claimed_host))
+        try:
+            key, path = self._cache.requests[data[4:cut], host, accept, encoding, mounted]
+            response = self._cache.responses[key]
+        except KeyError:
+            return False
+        now = time.time()
+        for dependency in response.dependencies:
+            if dependency.expires <= now:
+                return False
+        if self._is_behind():
+            return False
+
+        subject, log = response.subject, self._log
+        kind = subject.kind
+        budget = self._limiter.budgets.get(kind)
+        principal: Principal | None = ANONYMOUS
+        if authorization and (subject.is_guarded or budget or log):
+            principal = self._remembered(authorization, now)
+        if principal is None or (subject.is_guarded and not self._may_read(principal, subject)):
+            return False
+
+        status, size, file = 200, response.size or 0, None
+        if known and response.matches(known):
+            status, size = 304, 0
+        elif response.content and (file := _open_verified(response)) is None:
+            return False
+        if budget or log:
+            client = forwarding.client_of(connection.peer, chain) if chain else connection.peer
+            if budget and not budget.try_spend(principal, client, now):
+                if file is not None:
+                    os.close(file)
+                return False
+            if log:
+                log.add((now, client, principal.name, "GET", path, status, size))
+
+        if not self._next_second - 1 <= now < self._next_second:
+            self._set_date(int(now))
+        start, wire, transport = self._starts[status][closes], response.wire, connection.transport
+        counters = self._counters
+        if status == 304:
+            counters["requests", kind, "304"] += 1
+            wire = response.header_lines() + b"\r\n"
+        else:
+            counters["requests", kind, "200"] += 1
+            counters["sent_bytes", kind] += size
+            if response.download:
+                self._usage.count(response.download, agent)
+        transfer: Transfer | None = None
+        if file is not None:
+            transfer = transfer_for(connection.is_tls, start + wire, file, 0, size)
+        elif size <= JOINED_UP_TO:
+            transport.write(start + wire)
+        elif size <= ENCRYPTED_AT_ONCE or not connection.is_tls:
+            transport.writelines((start, wire))  # Without TLS, the loop keeps no copy.
+        else:
+            transfer = Transfer(start, memoryview(wire), 0, len(wire))
+        if transfer:
+            connection.send(transfer, (lambda _: transport.close()) if closes else None)
+        elif closes:
+            transport.close()
+        return True
+
+    def _may_read(self, principal: Principal, subject: Subject) -> bool:
+        index = subject.index_name
+        if (reads_all := self._reads_all.get((principal, index))) is None:
+            if len(self._reads_all) >= MAX_READERS:
+                self._reads_all.clear()
+            reads_all = self._reads_all[principal, index] = self._access.may_read(principal, index)
+        return reads_all or self._access.may_read(principal, index, subject.project)
+
+    def _set_date(self, second: int) -> None:
+        """pip caches nothing that has no Date."""
+        self._next_second, date = second + 1, formatdate(second, usegmt=True)
+        for status, reason in ((200, "OK"), (304, "Not Modified")):
+            start = f"HTTP/1.1 {status} {reason}\r\nDate: {date}\r\n".encode()
+            self._starts[status] = start, start + b"Connection: close\r\n"
+
+
+def _open_verified(response: CachedResponse) -> int | None:
+    """The descriptor of a stored file that is known to be sound."""
+    blob = response.content
+    if not isinstance(blob, StoredBlob):
+        return None
+    try:
+        descriptor = os.open(blob.path, os.O_RDONLY)
+    except OSError:
+        return None
+    try:
+        if blob.begin_check(descriptor) is None:
+            return descriptor
+    except (OSError, Damaged):
+        pass
+    os.close(descriptor)
+    return None

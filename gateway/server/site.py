@@ -1,0 +1,95 @@
+"""The HTTP side of the wiring: every route, the dispatcher and the fast path."""
+
+from wheelgate.auth.authenticator import Authenticator
+from wheelgate.gateway.api.openapi import openapi_route
+from wheelgate.gateway.api.routes import ApiRoutes
+from wheelgate.gateway.app import App
+from wheelgate.gateway.http.access_log import AccessLog
+from wheelgate.gateway.http.dispatcher import Dispatcher
+from wheelgate.gateway.http.fast_path import FastPath
+from wheelgate.gateway.http.forwarding import Forwarding
+from wheelgate.gateway.http.rate_limits import RateLimiter
+from wheelgate.gateway.http.reports import Reports
+from wheelgate.gateway.http.response_cache import ResponseCache
+from wheelgate.gateway.http.routing import Route, Router
+from wheelgate.gateway.routes.files import FileRoutes
+from wheelgate.gateway.routes.json_api import JsonRoutes
+from wheelgate.gateway.routes.monitoring import MonitoringRoutes
+from wheelgate.gateway.routes.rpc import RpcRoutes
+from wheelgate.gateway.routes.signatures import SignatureRoutes
+from wheelgate.gateway.routes.simple import SimpleRoutes
+from wheelgate.gateway.routes.statistics import StatisticsRoutes
+from wheelgate.gateway.routes.uploads import UploadRoutes
+from wheelgate.gateway.server.shared_counters import SharedCounters
+from wheelgate.gateway.web.account import AccountPages
+from wheelgate.gateway.web.page_context import PageMiddleware
+from wheelgate.gateway.web.pages import Pages
+from wheelgate.gateway.web.project_page import ProjectPage
+from wheelgate.gateway.web.routes import web_routes
+from wheelgate.gateway.web.sessions import Sessions
+from wheelgate.overlay.builder import PACKED_SHARE
+from wheelgate.services.read_ahead import ReadAhead
+from wheelgate.services.usage import Usage
+
+
+class Site:
+    """What answers requests, for one reading of the settings."""
+
+    def __init__(self, app: App, usage: Usage, shared_counters: SharedCounters) -> None:
+        settings, db = app.settings, app.store.db
+        self._app = app
+        self._usage = usage
+        self._forwarding = Forwarding(settings)
+        self._authenticator = Authenticator(db)
+        self.responses = ResponseCache(
+            settings.memory_cache - settings.memory_cache // PACKED_SHARE
+        )
+        self.read_ahead = ReadAhead(
+            settings.read_ahead, app.indexes, app.counters, self.responses.builds_under_way
+        )
+        self.access_log = AccessLog(settings.log_format == "json") if settings.access_log else None
+        routes = [*self._client_routes(shared_counters), *self._routes_for_people()]
+        self.router = Router(settings.graph, routes)
+        limiter = RateLimiter(settings.rate_limit, settings.redis)
+        shared = db, self._authenticator, app.access, self._forwarding, limiter, self.access_log
+        self.handle = Dispatcher(self.router, *shared, app.counters).handle
+        self.fast_path = FastPath(self.responses, *shared, usage, app.counters).respond
+
+    async def close(self) -> None:
+        await self.read_ahead.close()
+        if self.access_log:
+            self.access_log.flush()
+
+    def _client_routes(self, shared_counters: SharedCounters) -> list[Route]:
+        app, responses, usage, ahead = self._app, self.responses, self._usage, self.read_ahead
+        settings, db, blobs = app.settings, app.store.db, app.store.blobs
+        indexes, catalog, access = app.indexes, app.catalog, app.access
+        return [
+            *SimpleRoutes(catalog, responses, ahead).routes(),
+            *FileRoutes(
+                settings, indexes, catalog, access, blobs, responses, usage, ahead
+            ).routes(),
+            *MonitoringRoutes(db, indexes, shared_counters, settings.max_cache_size).routes(),
+            *UploadRoutes(settings, app.store).routes(),
+            *RpcRoutes(db, access, settings.idle_timeout).routes(),
+            *JsonRoutes(indexes, catalog, responses, self._forwarding).routes(),
+            *SignatureRoutes(settings.graph, db, catalog, responses).routes(),
+            *StatisticsRoutes(db, access, responses, usage, app.mirrors).routes(),
+        ]
+
+    def _routes_for_people(self) -> list[Route]:
+        """The web pages and the management API."""
+        app, forwarding = self._app, self._forwarding
+        settings, db, indexes, access = app.settings, app.store.db, app.indexes, app.access
+        reports = Reports(db, indexes, access, self._usage, settings.max_cache_size)
+        sessions = Sessions(db, self._authenticator, forwarding)
+        middleware = PageMiddleware(sessions, reports, settings.idle_timeout)
+        pages = web_routes(
+            middleware,
+            Pages(db, indexes, access, forwarding, reports),
+            ProjectPage(db, indexes, access, forwarding, app.explainer, app.releases),
+            AccountPages(db, settings.graph, sessions, middleware),
+            settings.path_prefix,
+        )
+        api = ApiRoutes(settings, db, app.releases, app.explainer, reports).routes()
+        return [*pages, *api, openapi_route(api)]
