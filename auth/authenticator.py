@@ -52,7 +52,7 @@ class Authenticator:
         self._dependency = self._principals.dependency
         self._by_header: dict[str, Principal] = {}
 
-    def remembered(self, authorization: str | None, now: float) -> Principal | None:
+    def cached_principal(self, authorization: str | None, now: float) -> Principal | None:
         """With no I/O: the principal cached for this header, if it is still valid."""
         principal = self._by_header.get(authorization or "")
         is_current = now < self._dependency.expires and now < self._db.confirmed_at + TRUSTED_FOR
@@ -62,7 +62,7 @@ class Authenticator:
         """A wrong or expired token is no token. Raises StorageError when that cannot be told."""
         if not authorization:
             return ANONYMOUS
-        if principal := self.remembered(authorization, time.time()):
+        if principal := self.cached_principal(authorization, time.time()):
             return principal
         for secret in secrets_in(authorization):
             principal = await self.by_digest(digest_of(secret))

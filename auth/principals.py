@@ -71,7 +71,7 @@ class Principal:
         if not self.may(action, index, project):
             raise self.refusal(action, index, project)
 
-    def require_some(self, action: Action, index: str) -> None:
+    def require_for_any_project(self, action: Action, index: str) -> None:
         """For when the project is not known yet."""
         if not any(grant.reaches(action, index) for grant in self.grants):
             raise self.refusal(action, index, None)

@@ -11,7 +11,7 @@ from wheelgate.overlay.catalog import Catalog
 from wheelgate.services.explain import Explainer
 from wheelgate.services.releases import Releases
 from wheelgate.store.store import Store, open_store
-from wheelgate.upstream.http.client import public_form
+from wheelgate.upstream.http.client import without_credentials
 from wheelgate.upstream.pages.negative_cache import NegativeCache
 
 DOWNLOAD_GRACE = 2.0
@@ -33,7 +33,8 @@ class App:
         self.counters = counters
         self.indexes = indexes = build_indexes(settings, store, negative_cache, counters)
         self.mirrors = {
-            public_form(url): plain_client(settings, indexes, url) for url in settings.mirrors
+            without_credentials(url): plain_client(settings, indexes, url)
+            for url in settings.mirrors
         }
         """Clients of the mirrors whose statistics are added to ours."""
         with_credentials = [

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from wheelgate.core.errors import Conflict, NotFound
 from wheelgate.core.names import NormalizedName, same_version, version_of
 from wheelgate.core.units import DAY
-from wheelgate.hosted.upload import admit
+from wheelgate.hosted.upload import check_new_file
 from wheelgate.store.tables import hosted, journal, overrides
 from wheelgate.store.tables.hosted import HostedFile
 from wheelgate.store.tables.journal import Entry
@@ -70,7 +70,7 @@ def change_hosted(
     return changed
 
 
-def conform(
+def apply_states(
     connection: Connection, actor: str, pairs: Iterable[tuple[HostedFile, HostedFile]]
 ) -> int:
     """Take each row from its old state to the one that it has elsewhere. Says how many changed."""
@@ -120,7 +120,9 @@ def promote(
     rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
     if not rows:
         raise NotFound(f"{source} has no files of {selection}")
-    added = [new for row in rows if (new := admit(connection, row._replace(index_name=target)))]
+    added = [
+        new for row in rows if (new := check_new_file(connection, row._replace(index_name=target)))
+    ]
     hosted.own(
         connection, target, selection.project, hosted.summary(connection, source, selection.project)
     )

@@ -14,7 +14,9 @@ from wheelgate.store.tables import hosted
 from wheelgate.store.tables.hosted import HostedFile
 
 
-def surplus(connection: Connection, index: str, settings: HostedSettings) -> list[HostedFile]:
+def expired_prereleases(
+    connection: Connection, index: str, settings: HostedSettings
+) -> list[HostedFile]:
     """Files of pre-releases that are neither among a project's newest nor still young."""
     if settings.keep_prereleases is None and not settings.keep_prereleases_for:
         return []
@@ -34,4 +36,6 @@ def prune(
     connection: Connection, actor: str, index: str, settings: HostedSettings
 ) -> list[HostedFile]:
     """Delete old pre-releases. They can be restored, like any deleted file."""
-    return change_hosted(connection, actor, surplus(connection, index, settings), "delete")
+    return change_hosted(
+        connection, actor, expired_prereleases(connection, index, settings), "delete"
+    )

@@ -20,9 +20,9 @@ from wheelgate.store.tables import hosted, journal
 from wheelgate.store.tables.hosted import HostedFile
 
 
-def admit(connection: Connection, row: HostedFile) -> HostedFile | None:
+def check_new_file(connection: Connection, row: HostedFile) -> HostedFile | None:
     """The row to save for a new file, or None when it is already listed."""
-    for old in hosted.namesakes(connection, row):
+    for old in hosted.with_same_identity(connection, row):
         if old.purged:
             raise Conflict(f"{old.filename} was deleted for good; use a new version")
         if (old.filename, old.sha256) != (row.filename, row.sha256):
@@ -32,7 +32,7 @@ def admit(connection: Connection, row: HostedFile) -> HostedFile | None:
     return row
 
 
-def host(connection: Connection, blobs: Blobs, actor: str, *added: Distribution) -> None:
+def add_files(connection: Connection, blobs: Blobs, actor: str, *added: Distribution) -> None:
     """Write these files' rows, each with its journal row."""
     rows, metadata = [new.row for new in added], {}
     for new in added:
@@ -74,8 +74,8 @@ async def publish(
             upload_time=upload_time or iso(time.time()),
             requires_python=new.row.requires_python or requires_python,
         )
-        if admitted := admit(connection, row):
-            host(connection, store.blobs, actor, new._replace(row=admitted))
+        if admitted := check_new_file(connection, row):
+            add_files(connection, store.blobs, actor, new._replace(row=admitted))
         elif new.metadata and row.metadata_sha256:  # The same bytes again repair what is damaged.
             hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
         return admitted is not None

@@ -73,7 +73,7 @@ class Catalog:
             version = version if parse_version(version) else ""
             with suppress(StorageError):
                 await self._db.write_nondurable(misses.record, offline[-1], project, version)
-            raise Offline(f"The gateway is offline and does not hold {project} {version}".rstrip())
+            raise Offline(f"The gateway is offline and has not cached {project} {version}".rstrip())
 
     async def projects(self, index: str) -> ProjectList:
         hosted = self._indexes.graph.layers_of_kind(index, *LOCAL_KINDS)

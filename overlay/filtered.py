@@ -63,7 +63,7 @@ class FilteredIndex:
     def _apply(
         self, found: Lookup, page: Page, overrides: dict[str, Override], advisories: list[Advisory]
     ) -> Lookup:
-        evaluate = self._evaluator and self._evaluator.examiner(
+        evaluate = self._evaluator and self._evaluator.file_filter(
             page.name, page.files, advisories, time.time()
         )
 

@@ -91,7 +91,7 @@ class PolicyEvaluator:
             return self._cite("not in allow"), LayerScope.HOSTED
         return None
 
-    def examiner(
+    def file_filter(
         self, project: NormalizedName, files: list[File], advisories: list[Advisory], now: float
     ) -> Callable[[File], Exclusion | None]:
         """A function that gives a file's exclusion. Version rules run once for each version."""

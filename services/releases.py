@@ -100,7 +100,7 @@ class Releases:
             head = pages.info(connection, index, project, None)
             if head is None or not head.gone:
                 raise NotFound(
-                    f"{index} does not hold {project} as a name that its upstream dropped"
+                    f"{index} does not keep {project} as a name that its upstream dropped"
                 )
             pages.forget(connection, index, project)
             audit.record(connection, principal.name, "release name", index, project)

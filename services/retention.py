@@ -16,5 +16,5 @@ async def prune(
     if not isinstance(hosted, HostedSettings):
         raise Invalid(f"{index} is not a hosted index")
     if dry_run:
-        return await db.read(retention.surplus, index, hosted)
+        return await db.read(retention.expired_prereleases, index, hosted)
     return await db.write(retention.prune, actor, index, hosted)

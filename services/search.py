@@ -82,7 +82,7 @@ async def _visible_hit(
     """The hit, if access, ownership and policy would allow the project's page."""
     layer, project, summary = candidate
     kind = indexes.graph[layer].kind
-    readable = [name for name in visibility.ways_to(layer, project) if name in through]
+    readable = [name for name in visibility.readable_indexes(layer, project) if name in through]
     # A public namesake that the first index shadows or blocks is not advertised by a side door.
     for index in readable[:1] if kind == "cached" else readable:
         found = await indexes[index].look_up(Query(project, (_NO_FILE,), stored_only=True))

@@ -55,7 +55,7 @@ class Visibility:
                 scope[layer] = globs
         return scope
 
-    def ways_to(self, layer: str, project: NormalizedName) -> list[str]:
+    def readable_indexes(self, layer: str, project: NormalizedName) -> list[str]:
         """The indexes through which the principal can read a layer's project, the best first."""
         return [
             name

@@ -29,7 +29,7 @@ from wheelgate.store.tables.cached_files import CachedFile, is_cached
 from wheelgate.upstream.pages.cache import DamagedPage, PageCache
 from wheelgate.upstream.pages.client import UpstreamPageClient
 
-NOT_CACHED = "not held here, and the gateway is offline"
+NOT_CACHED = "not cached, and the gateway is offline"
 
 
 class CachedIndex:

@@ -22,7 +22,7 @@ from wheelgate.formats.bundles import (
 from wheelgate.formats.packed_pages import digest_of, unpack
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.distributions import Distribution, identity_of
-from wheelgate.hosted.upload import admit, host
+from wheelgate.hosted.upload import add_files, check_new_file
 from wheelgate.store.blobs import references
 from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import disk_errors
@@ -131,7 +131,7 @@ class Applier:
         else:
             deleted_at = None if entry.state == "listed" else old.deleted_at or time.time()
             new = old._replace(deleted_at=deleted_at, yanked=entry.yanked)
-            lifecycle.conform(connection, ACTOR, [(old, new)])
+            lifecycle.apply_states(connection, ACTOR, [(old, new)])
 
     def _add(self, entry: HostedEntry) -> None:
         version = version_of(entry.filename, entry.project)
@@ -150,10 +150,10 @@ class Applier:
         )
         if entry.state == "purged":  # Its filename stays taken on this side too.
             hosted.save(self._connection, row._replace(deleted_at=time.time(), purged=True))
-        elif entry.state == "listed" and admit(self._connection, row):
+        elif entry.state == "listed" and check_new_file(self._connection, row):
             metadata = self._read(entry.metadata_sha256)
             new = Distribution(self._require(entry), row, metadata)
-            host(self._connection, self._blobs, ACTOR, new)
+            add_files(self._connection, self._blobs, ACTOR, new)
             key = entry.index, entry.project, entry.filename
             if entry.metadata_sha256 and not (metadata or hosted.metadata(self._connection, *key)):
                 raise self._lost(f"the metadata of {entry.filename}")

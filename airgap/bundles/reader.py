@@ -15,7 +15,7 @@ from wheelgate.core.model import METADATA
 from wheelgate.core.times import iso
 from wheelgate.formats import bundles
 from wheelgate.formats.bundles import CachedEntry, HostedEntry, Manifest, Member
-from wheelgate.store.blobs.copying import Progress, Write, pump
+from wheelgate.store.blobs.copying import Progress, Write, copy_and_hash
 from wheelgate.store.blobs.temp_files import Digests, disk_errors
 
 
@@ -106,7 +106,7 @@ class Bundle:
             progress(reader.position, reader.size)
             return self._exactly(min(size, end - reader.position))
 
-        if pump(read, write, Digests())["sha256"] != member.sha256:
+        if copy_and_hash(read, write, Digests())["sha256"] != member.sha256:
             raise Invalid(f"{self._path} is damaged or altered: {member.name} fails its hash")
         self._expect(bundles.padding(member.size))
 

@@ -49,7 +49,7 @@ class FastPath:
     ) -> None:
         self._cache = cache
         self._is_behind = db.is_behind
-        self._remembered = authenticator.remembered
+        self._cached_principal = authenticator.cached_principal
         self._access = access
         self._forwarding = forwarding
         self._limiter = limiter
@@ -91,7 +91,7 @@ class FastPath:
         budget = self._limiter.budgets.get(kind)
         principal: Principal | None = ANONYMOUS
         if authorization and (subject.is_guarded or budget or log):
-            principal = self._remembered(authorization, now)
+            principal = self._cached_principal(authorization, now)
         if principal is None or (subject.is_guarded and not self._may_read(principal, subject)):
             return False
 

@@ -47,6 +47,8 @@ async def small_body(request: web.BaseRequest, limit: Size, idle_timeout: float)
 
 
 class UploadForm:
+    """An upload's multipart form, parsed as it arrives."""
+
     def __init__(self, target: TempFile, limit: Size, before_file: Callable[["UploadForm"], None]):
         """`before_file` can refuse the upload from the fields so far, before a byte is stored."""
         self.fields: dict[str, str] = {}

@@ -58,7 +58,7 @@ def read_changelog(access: Access, context: RequestContext) -> None:
 def upload(access: Access, context: RequestContext) -> None:
     """Uploading some project: the form has yet to say which."""
     if target := context.index and access.graph.upload_target(context.index):
-        context.principal.require_some(Action.WRITE, target)
+        context.principal.require_for_any_project(Action.WRITE, target)
 
 
 def change(access: Access, context: RequestContext) -> None:

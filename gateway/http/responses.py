@@ -68,7 +68,7 @@ class CachedResponse:
 
 
 def encode(pieces: Iterable[bytes], gzip: bool) -> bytes:
-    """Compressed piece by piece, so that the uncompressed whole is never held."""
+    """Compressed piece by piece, so that the uncompressed whole is never in memory."""
     if not gzip:
         return b"".join(list(pieces))
     compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, GZIP)

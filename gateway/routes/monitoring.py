@@ -52,8 +52,8 @@ class MonitoringRoutes:
         """A failed upstream does not count: riding that out is what a cache is for."""
         if time.time() > self._db.confirmed_at + READY_FOR:
             raise Unavailable("The database has not confirmed that this node is current")
-        if obstacle := self._db.obstacle():
-            raise Unavailable(str(obstacle))
+        if write_refusal := self._db.write_refusal():
+            raise Unavailable(str(write_refusal))
         return web.Response(text="ready\n", headers=_UNCACHED)
 
     async def metrics(self, context: RequestContext) -> web.StreamResponse:
@@ -79,7 +79,7 @@ class MonitoringRoutes:
             Gauge("wheelgate_cache_limit_bytes", "max_cache_size", int(cap)),
         ]
         with suppress(StorageError):
-            held = await self._db.read(cached_files.total_size)
+            stored = await self._db.read(cached_files.total_size)
             synced = Gauge(
                 "wheelgate_synced_timestamp_seconds",
                 "A follower's last clean sync",
@@ -89,7 +89,7 @@ class MonitoringRoutes:
                 synced.add_metric(
                     [name], (await self._db.read(followed.progress, name)).synced_at or 0
                 )
-            gauges += [Gauge("wheelgate_cache_bytes", "Bytes of cached files", held), synced]
+            gauges += [Gauge("wheelgate_cache_bytes", "Bytes of cached files", stored), synced]
         return gauges
 
 

@@ -21,13 +21,15 @@ _INTEGER = re.compile(r"\s*[+-]?[0-9]{1,19}\s*")
 
 
 class Method(NamedTuple):
+    """An XML-RPC method."""
+
     arity: int
     """How many integers it takes."""
     run: Callable[..., Awaitable[Iterator[bytes]]]
 
 
 class RpcView(XMLRPCView):  # type: ignore[misc]
-    """The stock view rejects `i8`, accepts a DTD, leaks exceptions and builds answers slowly."""
+    """aiohttp-xmlrpc's view, made to take `i8`, refuse a DTD, hide exceptions and answer fast."""
 
     def __init__(
         self,

@@ -100,12 +100,12 @@ class SignatureRoutes:
     async def _sign(self, index: str, project: NormalizedName) -> tuple[Signatures, Dependencies]:
         page, found = await self._catalog.page(index, Query(project))
         if self._graph[index].kind == "follower":
-            held = await self._db.read(followed.page, index, project)
-            if not (held and held.key and held.under_index and held.at_root):
+            stored = await self._db.read(followed.page, index, project)
+            if not (stored and stored.key and stored.under_index and stored.at_root):
                 raise NotFound(
                     f"{index} has signatures only from a wheelgate index of the same name"
                 )
-            return Signatures(held.key, held.under_index, held.at_root), found.dependencies
+            return Signatures(stored.key, stored.under_index, stored.at_root), found.dependencies
         key, dependency = await self._keys.current()
 
         def sign(depth: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Adding up the tallies of a server's workers."""
+"""Adding up the counters of a server's workers."""
 
 import os
 from contextlib import suppress
@@ -10,7 +10,7 @@ from wheelgate.core.counters import Counters, Series, new_counters
 
 
 class SharedCounters:
-    """Each worker keeps a copy of its own in a folder. A dead one's stays, so sums never fall."""
+    """The sum of the workers' counters, from a file for each. A dead one's stays, so none falls."""
 
     def __init__(self, counters: Counters, folder: Path | None) -> None:
         self._counters = counters

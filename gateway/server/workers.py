@@ -29,6 +29,8 @@ RESTART_PAUSE = 0.2
 
 
 class Workers:
+    """The worker processes, as their parent starts, reloads and replaces them."""
+
     def __init__(self, settings: Settings, listeners: list[socket.socket]) -> None:
         self._settings = settings
         self._listeners = listeners

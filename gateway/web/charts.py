@@ -9,6 +9,8 @@ _SMALLEST = 1.5
 
 
 class Bar(NamedTuple):
+    """One bar, in percent of the chart."""
+
     x: float
     width: float
     height: float
@@ -16,6 +18,8 @@ class Bar(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """The bars, and the value at the top of the scale."""
+
     bars: list[Bar]
     top: float
 

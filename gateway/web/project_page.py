@@ -19,7 +19,7 @@ from wheelgate.formats.simple_render import file_url
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.reports import number_in, text_in
 from wheelgate.gateway.routes.simple import files_folder
-from wheelgate.gateway.web import project_view as arranging
+from wheelgate.gateway.web import project_view
 from wheelgate.gateway.web.page_context import PageContext
 from wheelgate.gateway.web.pages import address_of
 from wheelgate.gateway.web.project_view import (
@@ -80,7 +80,7 @@ class ProjectPage:
         deleted = await self._db.read(
             overview.deleted_since, writable, project, time.time() - RESTORABLE_FOR
         )
-        arrange = partial(arranging.arrange, why, found, deleted, asked)
+        arrange = partial(project_view.arrange, why, found, deleted, asked)
         view = await compute(len(why.files) + len(deleted), arrange)
         release = view.chosen or Release("", [])
         releases_page = number_in(context, "releases") or view.place // RELEASES_PER_PAGE + 1
@@ -99,7 +99,7 @@ class ProjectPage:
             files=files,
             urls={file.filename: self._url(context, index, file) for file in shown},
             install=install_command(address, pin) if view.offered else "",
-            neighbours=next(iter(context.visibility.ways_to(index, project)), index),
+            neighbours=next(iter(context.visibility.readable_indexes(index, project)), index),
             controls=self._controls(principal, index, project, release, writable),
             restorable_for=RESTORABLE_FOR,
             may_refresh=bool(found.asked) and principal.may(Action.WRITE, index, project),
@@ -141,8 +141,8 @@ class ProjectPage:
             "metadata": metadata,
             "is_undescribed": is_unavailable,
             "readme": await readme_html(metadata.get("description", ""), kind),
-            "dependencies": arranging.dependencies(metadata),
-            "links": arranging.links(metadata),
+            "dependencies": project_view.dependencies(metadata),
+            "links": project_view.links(metadata),
         }
 
     def _url(self, context: PageContext, index: str, file: File) -> str:

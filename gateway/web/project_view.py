@@ -22,6 +22,8 @@ DELETED = "deleted, and can still be restored"
 
 
 class Slice(NamedTuple, Generic[T]):
+    """One page of a long list."""
+
     items: Sequence[T]
     number: int
     last: int
@@ -35,6 +37,8 @@ def sliced(items: Sequence[T], number: int, size: int) -> Slice[T]:
 
 
 class Release(NamedTuple):
+    """A version and its files."""
+
     version: str
     files: list[FileVerdict]
 
@@ -66,7 +70,9 @@ class Omission(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Arranged:
+class ProjectView:
+    """Everything that the project page shows of releases and files."""
+
     releases: list[Release]
     """The highest first."""
     chosen: Release | None
@@ -81,7 +87,7 @@ class Arranged:
 
 def arrange(
     why: Explanation, found: Lookup, deleted: Iterable[HostedFile], asked: str | None
-) -> Arranged:
+) -> ProjectView:
     by_version: dict[str, list[FileVerdict]] = {}
     for file in (*why.files, *map(_deleted, deleted)):
         by_version.setdefault(file.version, []).append(file)
@@ -100,7 +106,7 @@ def arrange(
             raise NotFound(f"{why.index} has no such release of {why.project}")
     chosen = next((each for each in releases if each.version == asked), None)
     files = {file.filename: file for file in offered.get(asked or "", ())}
-    return Arranged(releases, chosen, files, _omissions(releases))
+    return ProjectView(releases, chosen, files, _omissions(releases))
 
 
 def _deleted(row: HostedFile) -> FileVerdict:

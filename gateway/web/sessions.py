@@ -41,6 +41,8 @@ def check_csrf(cookie: str, given: str) -> None:
 
 
 class Sessions:
+    """Begins, reads and ends the sessions of signed-in browsers."""
+
     def __init__(self, db: Database, tokens: Authenticator, forwarding: Forwarding) -> None:
         self._db = db
         self._tokens = tokens

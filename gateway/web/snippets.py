@@ -9,12 +9,16 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Snippet(NamedTuple):
+    """One client's set-up: where it goes, and the text to paste."""
+
     client: str
     where: str
     text: str
 
 
 class Address(NamedTuple):
+    """An index's URL, and what a client needs to use it."""
+
     base: str
     index_name: str
     needs_token: bool

@@ -13,7 +13,7 @@ from wheelgate.hosted import lifecycle
 from wheelgate.hosted.distributions import Distribution
 from wheelgate.hosted.replication.fetcher import Fetcher, yank_reason
 from wheelgate.hosted.replication.origin import Origin
-from wheelgate.hosted.upload import host
+from wheelgate.hosted.upload import add_files
 from wheelgate.store.blobs import references
 from wheelgate.store.store import Store
 from wheelgate.store.tables import followed, hosted, journal, pages
@@ -81,7 +81,7 @@ class Copier:
         problems: list[str] = []
 
         def commit(connection: Connection, fetched: list[Distribution], is_last: bool) -> bool:
-            host(connection, self._store.blobs, ACTOR, *fetched)
+            add_files(connection, self._store.blobs, ACTOR, *fetched)
             etag = None if problems else outcome.validators.etag
             return not is_last or self._apply_states(
                 connection, project, outcome.serial, offered, etag, signed
@@ -161,7 +161,7 @@ class Copier:
                 wanted.append((row, row._replace(deleted_at=row.deleted_at or time.time())))
             elif not row.purged:
                 wanted.append((row, row._replace(deleted_at=None, yanked=yank_reason(file))))
-        self.changed += lifecycle.conform(connection, ACTOR, wanted)
+        self.changed += lifecycle.apply_states(connection, ACTOR, wanted)
         self._own(connection, project)
         signatures = (signed.key, signed.under_index, signed.at_root) if signed else ()
         followed.save_page(connection, FollowedPage(self._index, project, etag, *signatures))

@@ -15,7 +15,7 @@ from wheelgate.formats.simple_parse import parse_page, parse_project_list
 from wheelgate.formats.simple_render import LEGACY_HTML
 from wheelgate.store.blobs.copying import Progress, for_each
 from wheelgate.upstream.files.download import Download
-from wheelgate.upstream.http.client import Client, public_form
+from wheelgate.upstream.http.client import Client, without_credentials
 from wheelgate.upstream.pages.client import MAX_PAGE
 
 PROJECTS_AT_ONCE = 8
@@ -34,7 +34,7 @@ async def check_mirror(
 ) -> MirrorReport:
     check_url("The mirror", url)
     key = pep381.read_public_key(read_text(key_file))
-    base = public_form(url).removesuffix("simple/")
+    base = without_credentials(url).removesuffix("simple/")
     client, report = Client("mirror", FollowerSettings(follow=url), ca_file), MirrorReport()
 
     async def get(path: str) -> bytes:

@@ -26,11 +26,11 @@ async def run_housekeeping(store: Store, indexes: Indexes, max_cache_size: int) 
     await db.write_nondurable(
         references.release, store.blobs, await db.write(lifecycle.expire_deleted)
     )
-    await db.write_nondurable(removals.tidy, store.blobs)
+    await db.write_nondurable(removals.resume_and_expire, store.blobs)
     for name, index in indexes.cached.items():
         # A private index's pages stand for the names that it owns.
         if not index.offline and not index.page_client.is_private:
             await db.write_nondurable(pages.forget_unused, name, now - UNUSED_PAGES_KEPT)
     for name, settings in indexes.graph.of_type(HostedSettings).items():
-        if await db.read(retention.surplus, name, settings):
+        if await db.read(retention.expired_prereleases, name, settings):
             await db.write(retention.prune, "retention", name, settings)

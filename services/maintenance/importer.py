@@ -19,7 +19,7 @@ from wheelgate.hosted import lifecycle
 from wheelgate.hosted.upload import publish
 from wheelgate.services.maintenance.import_records import FileRecord, is_record, read_record
 from wheelgate.store.blobs import eviction
-from wheelgate.store.blobs.copying import Progress, file_errors, for_each, pump, refuse_url
+from wheelgate.store.blobs.copying import Progress, copy_and_hash, file_errors, for_each, refuse_url
 from wheelgate.store.blobs.temp_files import Digests, TempFile
 from wheelgate.store.store import Store
 from wheelgate.store.tables import hosted
@@ -159,7 +159,9 @@ class _DirectoryImporter:
                     raise DiskFull(
                         f"There is no room for {path}; free some disk and run this again"
                     )
-                digests = await asyncio.to_thread(pump, file.read, temp_file.append, Digests())
+                digests = await asyncio.to_thread(
+                    copy_and_hash, file.read, temp_file.append, Digests()
+                )
                 return digests, status.st_mtime
         except OSError as error:
             raise Invalid(f"it cannot be read: {error.strerror}") from error

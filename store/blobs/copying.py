@@ -36,7 +36,7 @@ def file_errors(action: str, path: Path) -> Iterator[None]:
         raise StorageError(f"Cannot {action} {path}: {error.strerror or error}") from error
 
 
-def pump(read: Callable[[int], bytes], write: Write | None, digests: Digests) -> Digests:
+def copy_and_hash(read: Callable[[int], bytes], write: Write | None, digests: Digests) -> Digests:
     """Copy and hash until `read` gives nothing. Each large chunk is hashed while it is written."""
     with ThreadPoolExecutor(1) as hasher:
         while chunk := read(CHUNK):
@@ -56,7 +56,7 @@ async def copy(content: Content, write: Write | None = None, hashes: Iterable[st
 
     def from_disk(path: Path) -> Digests:
         with disk_errors(), path.open("rb", buffering=0) as file:
-            return pump(file.read, write, digests)
+            return copy_and_hash(file.read, write, digests)
 
     def take(chunk: bytes) -> None:
         digests.update(chunk)

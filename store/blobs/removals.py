@@ -122,7 +122,7 @@ class Removals:
             log.warning("Unused blobs are left for housekeeping to remove: %s", error)
 
 
-def tidy(connection: Connection, blobs: Blobs) -> None:
+def resume_and_expire(connection: Connection, blobs: Blobs) -> None:
     """Take up the deletions that were abandoned, and forget old tombstones."""
     abandoned, table = [], schema.state
     for key, value in connection.execute(select(table).where(table.c.key.startswith(PREFIX))).all():

@@ -79,12 +79,12 @@ class Database:
         """Replace the timeouts, which at first are a command's."""
         self._write_lock.timeouts = timeouts
 
-    def obstacle(self) -> Locked | None:
+    def write_refusal(self) -> Locked | None:
         """Why writes are being refused, if they are."""
-        return self._write_lock.obstacle()
+        return self._write_lock.write_refusal()
 
     async def probe(self) -> None:
-        """Take the write lock and write nothing, so that `obstacle` is current with no traffic."""
+        """Make an empty write, so that `write_refusal` is current with no traffic."""
         await self._write(lambda _: None, False)
 
     def is_behind(self) -> bool:

@@ -73,7 +73,7 @@ class WriteLock:
         self._refused_at = 0.0
         self._refusal: Locked | None = None
 
-    def obstacle(self) -> Locked | None:
+    def write_refusal(self) -> Locked | None:
         """Why even durable writes are being refused, if they are."""
         return self._refusal if time.monotonic() >= self._since + self.timeouts.write else None
 

@@ -94,7 +94,7 @@ def listed(connection: Connection, index: str) -> Iterator[HostedFile]:
     return map(HostedFile._make, connection.execute(query.order_by(c.project)))
 
 
-def namesakes(connection: Connection, file: HostedFile) -> list[HostedFile]:
+def with_same_identity(connection: Connection, file: HostedFile) -> list[HostedFile]:
     where = {"index_name": file.index_name, "project": file.project, "identity": file.identity}
     return list(map(HostedFile._make, connection.execute(_NAMESAKES, where)))
 

@@ -85,7 +85,7 @@ async def test_housekeeping_takes_up_a_removal_that_failed(store, monkeypatch):
     assert store.blobs.has(DIST.sha256)
     later = time.time() + removals.ABANDONED_AFTER
     monkeypatch.setattr(time, "time", lambda: later)
-    await store.db.write(removals.tidy, store.blobs)
+    await store.db.write(removals.resume_and_expire, store.blobs)
     assert not store.blobs.has(DIST.sha256)
 
 

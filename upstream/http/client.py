@@ -50,7 +50,7 @@ def exact_url(text: str) -> URL:
     return URL(text.translate(_UNQUOTED), encoded=True)
 
 
-def public_form(url: str) -> str:
+def without_credentials(url: str) -> str:
     """An index's URL with no credentials, fit to be stored and shown."""
     return str(URL(url).with_user(None).with_query(None)).rstrip("/") + "/"
 

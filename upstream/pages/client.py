@@ -22,7 +22,7 @@ from wheelgate.core.units import MIB, Size
 from wheelgate.formats.simple_parse import is_page_of, parse_page
 from wheelgate.formats.simple_render import HTML, JSON, LEGACY_HTML
 from wheelgate.upstream.http.bodies import read_body
-from wheelgate.upstream.http.client import WHOLE, Client, public_form
+from wheelgate.upstream.http.client import WHOLE, Client, without_credentials
 from wheelgate.upstream.http.retries import ATTEMPTS, Transient, retry, status_error
 from wheelgate.upstream.pages.negative_cache import NegativeCache
 
@@ -96,7 +96,7 @@ class UpstreamPageClient:
         negative_cache: NegativeCache,
         counters: Counters,
     ) -> None:
-        self.urls = [public_form(url) for url in settings.urls]
+        self.urls = [without_credentials(url) for url in settings.urls]
         self.source = self.urls[0]
         cached = settings if isinstance(settings, CachedSettings) else None
         public = cached and cached.public
