@@ -14,6 +14,8 @@ HASH_LENGTHS = {"sha256": 64, "sha512": 128, "sha384": 96, "sha224": 56, "sha1":
 """The hashes that we can check, in order of preference, and their lengths in hex digits."""
 
 ANY_KEY = "-"
+NO_FILE = "-"
+"""A query narrowed to this gets the decision about a project, and decodes none of its files."""
 LOCAL_DOMAIN = "local"
 METADATA = ".metadata"
 """Added to a file's name or URL, it names that file's core metadata."""
@@ -128,6 +130,9 @@ class Lookup(Struct, frozen=True):
     """The rule that refuses the whole project."""
     asked: tuple[str, ...] = ()
     """The cached indexes that the name reached."""
+    inputs: tuple[str, ...] | None = None
+    """Identifies everything but the settings and the time that the page was made from, so that a
+    rendering can be used after a restart. None when a layer cannot say."""
 
 
 class ListQuery(Struct):

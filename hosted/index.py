@@ -67,7 +67,7 @@ class HostedIndex:
     async def look_up(self, query: Query) -> Lookup:
         dependencies = (self._db.watch(LOCAL, query.project),)
         page = await self._db.read(self._read, query)
-        return Lookup(dependencies, page, (self.name,) if page else ())
+        return Lookup(dependencies, page, (self.name,) if page else (), inputs=None if page else ())
 
     def _read(self, connection: Connection, query: Query) -> Page | None:
         if not hosted.owns(connection, self.name, query.project):

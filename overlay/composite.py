@@ -53,8 +53,10 @@ class Overlay:
         # One layer's refusal does not close a name that another layer is pooled in to supply.
         blocked = next(filter(None, blocks), None) if all(blocks) or not owners else None
         asked = tuple(name for answer in answers for name in answer.asked)
+        known = [answer.inputs for answer in answers if answer.inputs is not None]
+        inputs = tuple(chain(*known)) if len(known) == len(answers) else None
         if not owners:
-            return Lookup(dependencies, None, (), excluded, blocked, asked)
+            return Lookup(dependencies, None, (), excluded, blocked, asked, inputs)
         pages = [answer.page for answer in owners if answer.page]
         page = pages[0]
         if len(pages) > 1:
@@ -64,7 +66,7 @@ class Overlay:
             excluded += shadowed
         page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
         layers = tuple(name for answer in owners for name in answer.layers)
-        return Lookup(dependencies, page, layers, excluded, blocked, asked)
+        return Lookup(dependencies, page, layers, excluded, blocked, asked, inputs)
 
     async def projects(self, query: ListQuery) -> ProjectList:
         if self._reserved:

@@ -45,7 +45,7 @@ class FilteredIndex:
             found = await self._inner.look_up(replace(query, reach=min(query.reach, reach)))
             if found.page:
                 found = _filter_files(found, found.page, lambda file: Exclusion(file, rule))
-            return replace(found, blocked=rule)
+            return replace(found, blocked=rule, inputs=found.inputs and (*found.inputs, rule))
         found = await self._inner.look_up(query)
         if dependency not in found.dependencies:
             found = replace(found, dependencies=(*found.dependencies, dependency))
@@ -74,6 +74,9 @@ class FilteredIndex:
             excluded = evaluate(file) if evaluate else None
             return excluded or (replace(file, yanked=override.yanked or True) if override else file)
 
+        if found.inputs is not None:
+            rules = f"{self.name} {sorted(overrides.items())} {advisories}"
+            found = replace(found, inputs=(*found.inputs, rules))
         return _filter_files(found, page, decide)
 
     async def projects(self, query: ListQuery) -> ProjectList:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from wheelgate.config.indexes import LOCAL_KINDS
 from wheelgate.core.errors import Invalid, NotFound
-from wheelgate.core.model import Query
+from wheelgate.core.model import NO_FILE, Query
 from wheelgate.core.names import VALID_NAME, NormalizedName, normalise
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.visibility import Visibility
@@ -16,8 +16,6 @@ from wheelgate.store.tables import search as stored
 PER_PAGE = 20
 MAX_PAGE = 500
 MAX_WORDS = 8
-_NO_FILE = "-"
-"""A query narrowed to this gets the decision about a project without unpacking its files."""
 
 
 class Hit(Struct):
@@ -85,7 +83,7 @@ async def _visible_hit(
     readable = [name for name in visibility.readable_indexes(layer, project) if name in through]
     # A public namesake that the first index shadows or blocks is not advertised by a side door.
     for index in readable[:1] if kind == "cached" else readable:
-        found = await indexes[index].look_up(Query(project, (_NO_FILE,), stored_only=True))
+        found = await indexes[index].look_up(Query(project, (NO_FILE,), stored_only=True))
         if layer in found.layers and not found.blocked:
             return Hit(project, summary, index, layer, kind)
     return None

@@ -9,6 +9,7 @@ from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Offline
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.model import (
+    NO_FILE,
     QUARANTINED,
     Exclusion,
     File,
@@ -56,7 +57,7 @@ class CachedIndex:
 
     async def look_up(self, query: Query) -> Lookup:
         if query.reach < self._reach:
-            return Lookup()
+            return Lookup(inputs=())
         try:
             dependencies, stored_page = await self._cache.get(query.project, query.stored_only)
         except DamagedPage:
@@ -69,17 +70,25 @@ class CachedIndex:
         if stored_page is None:
             if self.offline and self._reach is LayerScope.PRIVATE and not query.stored_only:
                 raise Offline(f"{self.name} may own {query.project}, but is offline")
-            return Lookup(dependencies, asked=(self.name,))
+            return Lookup(dependencies, asked=(self.name,), inputs=())
         page = await stored_page.decode(*query.filenames)
         lacks_file = len(page.files) < len(query.filenames) and not query.stored_only
-        if lacks_file and await self._cache.recheck(query.project):
+        if (
+            lacks_file
+            and query.filenames != (NO_FILE,)
+            and await self._cache.recheck(query.project)
+        ):
             return await self.look_up(replace(query, stored_only=True))
         # An empty page owns nothing, unless it came in a bundle that left its files out.
         is_empty = not has_files(stored_page.packed) and page.status != QUARANTINED
         if is_empty and not (stored_page.info.gone or self.offline):
-            return Lookup(dependencies, asked=(self.name,))
+            return Lookup(dependencies, asked=(self.name,), inputs=())
         cached: dict[str, CachedFile] = {}
+        inputs: tuple[str, ...] | None = (
+            f"{self.name} {stored_page.info.digest} {stored_page.info.gone}",
+        )
         if self.offline or any("sha256" not in file.hashes for file in page.files):
+            inputs = None
             dependencies += (self._db.watch(files_of(self.name), query.project),)
             cached = await self._db.read(
                 cached_files.of_project, self.name, query.project, *query.filenames
@@ -90,8 +99,10 @@ class CachedIndex:
             stored_page.info.gone and not self._yanks_removed and self._reach is LayerScope.PUBLIC
         )
         if is_gone:
-            return Lookup(dependencies, excluded=excluded, asked=(self.name,))
-        return Lookup(dependencies, offered, (self.name,), excluded, asked=(self.name,))
+            return Lookup(dependencies, excluded=excluded, asked=(self.name,), inputs=inputs)
+        return Lookup(
+            dependencies, offered, (self.name,), excluded, asked=(self.name,), inputs=inputs
+        )
 
     def _offer(
         self, page: Page, cached: dict[str, CachedFile]

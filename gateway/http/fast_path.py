@@ -74,10 +74,16 @@ class FastPath:
         forwarding, mounted = self._forwarding, ""
         if forwarding.mounts:
             mounted = forwarding.mounted(forwarding.host_of(connection.peer, host, claimed_host))
-        try:
-            key, path = self._cache.requests[data[4:cut], host, accept, encoding, mounted]
-            response = self._cache.responses[key]
-        except KeyError:
+        found = self._cache.requests.get((data[4:cut], host, accept, encoding, mounted))
+        if found is None:
+            return False
+        pool, key, path = found
+        if key in pool:
+            response = pool[key]
+            wire = response.wire
+        elif stored := self._cache.from_disk(key):
+            response, wire = stored
+        else:
             return False
         now = time.time()
         for dependency in response.dependencies:
@@ -111,7 +117,7 @@ class FastPath:
 
         if not self._next_second - 1 <= now < self._next_second:
             self._set_date(int(now))
-        start, wire, transport = self._starts[status][closes], response.wire, connection.transport
+        start, transport = self._starts[status][closes], connection.transport
         counters = self._counters
         if status == 304:
             counters["requests", kind, "304"] += 1

@@ -5,7 +5,7 @@ from functools import partial
 from aiohttp import hdrs, web
 
 from wheelgate.core.cpu import compute
-from wheelgate.core.model import Query
+from wheelgate.core.model import NO_FILE, Lookup, Query
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats import simple_render as render
 from wheelgate.gateway.http import permissions
@@ -54,12 +54,15 @@ class SimpleRoutes:
         form, gzip = page_format(context.request), takes_gzip(context.request)
         folder = files_folder(context.to_root, index, project)
 
-        async def build() -> CachedResponse:
+        subject, key = context.subject(project), (folder, form, gzip)
+
+        async def probe() -> Lookup:
+            return (await self._catalog.page(index, Query(project, (NO_FILE,))))[1]
+
+        async def build() -> tuple[CachedResponse, Lookup]:
             page, found = await self._catalog.page(index, Query(project))
-            self._read_ahead.page_read(
-                index, page, context.request.headers.get(hdrs.USER_AGENT, "")
-            )
-            subject = context.subject(project)
+            agent = context.request.headers.get(hdrs.USER_AGENT, "")
+            self._read_ahead.page_read(index, page, agent)
             write = render.page_json if form == render.JSON else render.page_html
 
             def prepare() -> CachedResponse:
@@ -67,9 +70,10 @@ class SimpleRoutes:
                     subject, found.dependencies, form, page.serial, write(page, folder), gzip
                 )
 
-            return await compute(len(page.files), prepare)
+            return await compute(len(page.files), prepare), found
 
-        return await self._responses.serve(context, (folder, form, gzip), build)
+        responses = self._responses
+        return await responses.serve(context, key, responses.with_disk(key, subject, probe, build))
 
     async def projects(self, context: RequestContext) -> web.StreamResponse:
         index = context.index

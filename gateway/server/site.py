@@ -1,10 +1,12 @@
 """The HTTP side of the wiring: every route, the dispatcher and the fast path."""
 
 from wheelgate.auth.authenticator import Authenticator
+from wheelgate.core.units import GIB
 from wheelgate.gateway.api.openapi import openapi_route
 from wheelgate.gateway.api.routes import ApiRoutes
 from wheelgate.gateway.app import App
 from wheelgate.gateway.http.access_log import AccessLog
+from wheelgate.gateway.http.disk_cache import DiskCache
 from wheelgate.gateway.http.dispatcher import Dispatcher
 from wheelgate.gateway.http.fast_path import FastPath
 from wheelgate.gateway.http.forwarding import Forwarding
@@ -30,6 +32,9 @@ from wheelgate.gateway.web.sessions import Sessions
 from wheelgate.overlay.builder import PACKED_SHARE
 from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.usage import Usage
+from wheelgate.store.rendered_pages import RenderedPages
+
+MAX_RENDERED_PAGES = 4 * GIB
 
 
 class Site:
@@ -41,9 +46,10 @@ class Site:
         self._usage = usage
         self._forwarding = Forwarding(settings)
         self._authenticator = Authenticator(db)
-        self.responses = ResponseCache(
-            settings.memory_cache - settings.memory_cache // PACKED_SHARE
-        )
+        cap = min(settings.max_cache_size, MAX_RENDERED_PAGES)
+        files = RenderedPages(settings.data_dir / "pages", cap, app.store.temp_dir)
+        memory = settings.memory_cache - settings.memory_cache // PACKED_SHARE
+        self.responses = ResponseCache(memory, DiskCache(files, settings))
         self.read_ahead = ReadAhead(
             settings.read_ahead, app.indexes, app.counters, self.responses.builds_under_way
         )
@@ -57,6 +63,7 @@ class Site:
 
     async def close(self) -> None:
         await self.read_ahead.close()
+        await self.responses.close()
         if self.access_log:
             self.access_log.flush()
 
