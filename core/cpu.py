@@ -3,8 +3,9 @@
 import asyncio
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
@@ -16,19 +17,58 @@ BYTES_PER_FILE = 400
 SLICE = 0.002
 LONGEST_PAUSE = 0.05
 
-# More threads would only take the interpreter from the loop more often. The second is there so
-# that a page is not kept waiting by the root list.
-_threads = ThreadPoolExecutor(2, "compute")
-# Pages are decoded one at a time, beside that work. In one queue with it, every large page that was
-# asked for would be in memory before the first had been sent.
-_decoder = ThreadPoolExecutor(1, "decode")
+LARGE_FILES = 3000
+HUGE_FILES = 100_000
+PER_TURN = 4
+
+# A thread for each size of work, so that small work never waits behind large. More threads would
+# only take the interpreter from the loop more often.
+_small, _large, _huge = (ThreadPoolExecutor(1, name) for name in ("small", "large", "huge"))
 _current = threading.local()
 
 
-async def compute(files: float, work: Callable[[], T], threads: Executor = _threads) -> T:
+class _Pacer:
+    """Lets a few tasks through in each turn of one loop, in the order that they came."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.passed = 0
+        self.waiting: deque[asyncio.Future[None]] = deque()
+
+    def next_turn(self) -> None:
+        self.passed = 0
+        while self.waiting and self.passed < PER_TURN:
+            if not (waiter := self.waiting.popleft()).done():
+                waiter.set_result(None)
+                self.passed += 1
+        if self.passed:
+            self.loop.call_soon(self.next_turn)
+
+
+async def pace() -> None:
+    """Call it before a millisecond's work that hundreds of tasks may come to at once.
+
+    The loop reads no socket until all that is ready has run, so they would stall every client.
+    """
+    loop, pacer = asyncio.get_running_loop(), getattr(_current, "pacer", None)
+    if pacer is None or pacer.loop is not loop:
+        pacer = _current.pacer = _Pacer(loop)
+    if not pacer.passed:
+        loop.call_soon(pacer.next_turn)
+    if pacer.passed < PER_TURN:
+        pacer.passed += 1
+    else:
+        pacer.waiting.append(waiter := loop.create_future())
+        await waiter
+
+
+async def compute(files: float, work: Callable[[], T]) -> T:
     """Run `work`, whose cost is about that of handling so many files."""
     if files <= INLINE_FILES:
+        if files > INLINE_FILES / 30:
+            await pace()
         return work()
+    threads = _small if files <= LARGE_FILES else _large if files <= HUGE_FILES else _huge
     loop = asyncio.get_running_loop()
 
     def run() -> T:
@@ -40,7 +80,7 @@ async def compute(files: float, work: Callable[[], T], threads: Executor = _thre
 
 async def decode(size: float, work: Callable[[], T]) -> T:
     """Run `work`, which makes a page out of so many bytes."""
-    return await compute(size / BYTES_PER_FILE, work, _decoder)
+    return await compute(size / BYTES_PER_FILE, work)
 
 
 def yield_to_loop() -> None:

@@ -67,7 +67,7 @@ def _entry(file: File, folder: str) -> dict[str, object]:
         "upload_time_iso_8601": file.upload_time,
         "yanked": bool(file.yanked),
         "yanked_reason": _reason(file),
-        "core-metadata": file.metadata or file.metadata is not None,
+        "core-metadata": file.metadata or file.metadata is not None or kind == "wheel",
         "comment_text": None,
         "has_sig": False,
         "downloads": -1,

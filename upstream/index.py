@@ -21,6 +21,7 @@ from wheelgate.core.model import (
     Query,
 )
 from wheelgate.core.names import ROOT, NormalizedName
+from wheelgate.core.single_flight import SingleFlight
 from wheelgate.core.times import iso
 from wheelgate.formats.packed_pages import has_files, unpack_list
 from wheelgate.store.db.changes import files_of, invalidate
@@ -54,6 +55,7 @@ class CachedIndex:
         self._reach = LayerScope.PRIVATE if page_client.is_private else LayerScope.PUBLIC
         self._db = db
         self._cache = cache
+        self._decoding: SingleFlight[Page] = SingleFlight()
 
     async def look_up(self, query: Query) -> Lookup:
         if query.reach < self._reach:
@@ -71,7 +73,10 @@ class CachedIndex:
             if self.offline and self._reach is LayerScope.PRIVATE and not query.stored_only:
                 raise Offline(f"{self.name} may own {query.project}, but is offline")
             return Lookup(dependencies, asked=(self.name,), inputs=())
-        page = await stored_page.decode(*query.filenames)
+        if query.filenames or stored_page.page:
+            page = await stored_page.decode(*query.filenames)
+        else:  # One copy for all who ask at once: a large page takes tens of megabytes.
+            page = await self._decoding.share(stored_page.info.digest, stored_page.decode)
         lacks_file = len(page.files) < len(query.filenames) and not query.stored_only
         if (
             lacks_file

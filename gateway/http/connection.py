@@ -13,6 +13,7 @@ from typing import cast
 import httptools
 from aiohttp import web
 
+from wheelgate.core.cpu import pace
 from wheelgate.gateway.http.transfers import Transfer
 
 LINGER = 120.0
@@ -75,6 +76,7 @@ class Server:
         connection = connection_of(request)
         connection.begin_response()
         try:
+            await pace()
             response = await self.handler(request)
             # aiohttp would do this itself, but would not say when the response is out.
             with suppress(ConnectionError):

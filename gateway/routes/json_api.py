@@ -6,11 +6,13 @@ from functools import partial
 from aiohttp import web
 from packaging.metadata import RawMetadata
 
+from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import NotFound, Unavailable
-from wheelgate.core.invalidation import CacheDependency
-from wheelgate.core.model import Query
+from wheelgate.core.invalidation import CacheDependency, are_valid
+from wheelgate.core.model import Lookup, Page, Query
 from wheelgate.core.names import NormalizedName, same_version
+from wheelgate.core.single_flight import SingleFlight
 from wheelgate.formats import json_api
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext, Subject
@@ -26,6 +28,7 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.services.descriptions import describe_release
 
 UNDESCRIBED_FOR = 5.0
+_Reading = tuple[Page, Lookup, json_api.Releases]
 
 
 class JsonRoutes:
@@ -42,6 +45,8 @@ class JsonRoutes:
         self._catalog = catalog
         self._responses = responses
         self._forwarding = forwarding
+        self._reading: SingleFlight[_Reading] = SingleFlight()
+        """Shared, since a client may ask about many versions of one large project at once."""
 
     def routes(self) -> list[Route]:
         pattern = "/pypi/{project}(/{version})?/json/?"
@@ -70,14 +75,14 @@ class JsonRoutes:
         folder: str,
         gzip: bool,
     ) -> CachedResponse:
-        page, found = await self._catalog.page(index, Query(project))
-        releases = await compute(len(page.files), partial(json_api.releases_of, page))
-        matching = {
-            v: files for v, files in releases.items() if not asked or same_version(v, asked)
-        }
-        if not matching:
+        read = partial(self._releases, index, project)
+        page, found, releases = await self._reading.share((index, project), read)
+        if not are_valid(found.dependencies):  # That reading may have begun before a change.
+            page, found, releases = await self._reading.share((index, project), read)
+        version = await compute(len(page.files) / 10, partial(_choose, releases, asked))
+        if version is None:
             raise NotFound(f"{index} has no such release of {project}")
-        version, dependencies = json_api.latest(matching), found.dependencies
+        dependencies = found.dependencies
         metadata: RawMetadata = {}
         try:
             metadata = await describe_release(self._indexes, project, releases[version])
@@ -89,4 +94,16 @@ class JsonRoutes:
         prepare = partial(
             page_response, subject, dependencies, "application/json", page.serial, pieces, gzip
         )
-        return await compute(len(page.files) * 2, prepare)
+        return await compute(2 * len(releases[version] if asked else page.files), prepare)
+
+    async def _releases(self, index: str, project: NormalizedName) -> _Reading:
+        page, found = await self._catalog.page(index, Query(project))
+        return page, found, await compute(len(page.files), partial(json_api.releases_of, page))
+
+
+def _choose(releases: json_api.Releases, asked: str | None) -> str | None:
+    if asked and asked not in releases:
+        releases = {v: files for v, files in yielding(releases.items()) if same_version(v, asked)}
+    elif asked:
+        return asked
+    return json_api.latest(releases) if releases else None

@@ -50,7 +50,7 @@ class RpcView(XMLRPCView):  # type: ignore[misc]
             pieces = self._format_error(error)
         gzip = takes_gzip(self.request)
         headers = {"Content-Type": "text/xml; charset=utf-8", "Cache-Control": "no-store"}
-        body = await compute(float("inf"), lambda: encode(pieces, gzip))
+        body = await compute(changelog.PAGE_ROWS, lambda: encode(pieces, gzip))
         return web.Response(
             body=body, headers=headers | ({"Content-Encoding": "gzip"} if gzip else {})
         )

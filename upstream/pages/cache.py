@@ -116,6 +116,7 @@ class PageCache:
         self._tracked: LRUCache[NormalizedName, _PageState] = LRUCache(TRACKED_PAGES)
         self._stored = self._refresher.stored
         self._refreshes: SingleFlight[RefreshResult] = SingleFlight()
+        self._loads: SingleFlight[StoredPage | None] = SingleFlight()
         self.check_files: Callable[[NormalizedName], Awaitable[None]] | None = None
         """Called whenever the upstream has been asked about a stored page."""
 
@@ -238,7 +239,9 @@ class PageCache:
         info, dependencies = tracked.info, (tracked.change, tracked.expiry)
         if (packed := self._bodies.get(info.digest)) is not None:
             stored_page: StoredPage | None = StoredPage(info, packed)
-        elif stored_page := await self._stored.load(info.project):
+        elif stored_page := await self._loads.share(
+            info.digest, partial(self._stored.load, info.project)
+        ):
             self._cache_body(stored_page)
         elif await self._stored.info(info.project) is None:
             return PageLookup(dependencies, None)
