@@ -20,6 +20,7 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.width)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.neighbours)
 
 soak: $(VENV)/.test
 	unshare --map-root-user --mount $(BIN)/python -m tests.stress.soak

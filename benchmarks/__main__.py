@@ -14,7 +14,7 @@ from benchmarks.processes import become_client, check_machine, run_main
 from benchmarks.projects import SETS, ProjectSet, project_set
 from benchmarks.rig import Rig
 from benchmarks.rows import ROWS, measure
-from benchmarks.servers import SERVERS
+from benchmarks.servers import SERVERS, Certificate
 from benchmarks.upstream import run_upstream
 from benchmarks.verdicts import Results, judge
 from benchmarks.workloads import NO_PROXY, synthetic_catalog
@@ -52,8 +52,9 @@ async def run_rows(options: argparse.Namespace, projects: ProjectSet) -> Results
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="run-", dir=WORK)))
         serving = run_upstream(scratch, projects.catalog, synthetic)
         upstream = await stack.enter_async_context(serving)
-        session = await stack.enter_async_context(new_session())
-        rig = Rig(projects, synthetic, upstream, session, scratch, options.seconds)
+        certificate = Certificate(scratch)
+        session = await stack.enter_async_context(new_session(certificate.trust))
+        rig = Rig(projects, synthetic, upstream, session, scratch, options.seconds, certificate)
         stack.enter_context(closing(rig))
         for name in options.rows:
             started = time.monotonic()
@@ -74,7 +75,7 @@ async def main(options: argparse.Namespace) -> int:
     verdicts = {name: judge(name, results) for name in results}
     for name, verdict in verdicts.items():
         if verdict.outcome != "not compared":
-            print(f"{name:<12} {verdict.comparison:>15}  {verdict.outcome} ({verdict.target})")
+            print(f"{name:<14} {verdict.comparison:>19}  {verdict.outcome} ({verdict.target})")
     raw = {"options": vars(options), "conditions": conditions, "rows": results}
     print(f"Raw results: {report.save(options.set, raw)}")
     if options.write:

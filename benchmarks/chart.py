@@ -5,7 +5,7 @@ from html import escape
 
 from benchmarks.verdicts import Verdict
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _STEP = 860, 300, 710, 44, 26
+_WIDTH, _LEFT, _RIGHT, _TOP, _STEP = 900, 300, 700, 44, 26
 _INK, _MET, _MISSED = "#768390", "#2f81f7", "#db6d28"
 
 
@@ -14,7 +14,7 @@ def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
 
 
 def draw(title: str, verdicts: list[Verdict]) -> str:
-    verdicts = [verdict for verdict in verdicts if verdict.ratio]
+    verdicts = [verdict for verdict in verdicts if verdict.ratio and verdict.row.target]
     powers = [math.log2(verdict.ratio) for verdict in verdicts]
     low, high = math.floor(min([-1, *powers])), math.ceil(max([4, *powers]))
     bottom = _TOP + _STEP * len(verdicts)

@@ -3,6 +3,7 @@
 import gzip
 import html
 import re
+import ssl
 import time
 import zlib
 from collections.abc import Iterable, Mapping
@@ -26,6 +27,8 @@ JSON_PAGE = {
     "User-Agent": user_agent(),
 }
 HTML_PAGE = JSON_PAGE | {"Accept": "text/html"}
+UNCOMPRESSED_PAGE = JSON_PAGE | {"Accept-Encoding": "identity"}
+LAST_PAGE = JSON_PAGE | {"Connection": "close"}
 FILE = JSON_PAGE | {"Accept": "*/*", "Accept-Encoding": "identity"}
 
 _ANCHOR = re.compile(r'<a\s[^>]*?href="([^"]*)"[^>]*>\s*([^<\s]+)')
@@ -73,9 +76,9 @@ class Answer:
         return urldefrag(urljoin(self.url, link.href)).url
 
 
-def new_session() -> aiohttp.ClientSession:
+def new_session(tls: ssl.SSLContext | bool = True) -> aiohttp.ClientSession:
     # Its connections close before those of any server time out.
-    connector = aiohttp.TCPConnector(keepalive_timeout=1)
+    connector = aiohttp.TCPConnector(keepalive_timeout=1, ssl=tls)
     return aiohttp.ClientSession(connector=connector, auto_decompress=False)
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -95,10 +97,16 @@ class Daemon:
                 start_new_session=True,
             )
 
-    async def answering(self, port: int, patience: float = 60) -> float:
+    async def answering(
+        self, port: int, tls: ssl.SSLContext | None = None, patience: float = 60
+    ) -> float:
         """Seconds from its start to its first HTTP answer."""
         while self._process.poll() is None and time.perf_counter() < self._started + patience:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port), patience) as peer:
+            with (
+                suppress(OSError),
+                socket.create_connection(("127.0.0.1", port), patience) as plain,
+                tls.wrap_socket(plain, server_hostname="127.0.0.1") if tls else plain as peer,
+            ):
                 peer.sendall(b"GET /-/health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
                 if peer.recv(65536):
                     return time.perf_counter() - self._started
@@ -119,6 +127,14 @@ class Daemon:
     def rss_mib(self) -> float:
         return sum(int(stat[21]) for stat in self._stats()) * os.sysconf("SC_PAGE_SIZE") / MIB
 
+    def reset_peak_rss(self) -> None:
+        Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
+
+    def peak_rss_mib(self) -> float:
+        """Of its first process, as the kernel recorded it."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
     async def settle(self, patience: float = 15) -> None:
         """Wait for leftover work to end, so that the next measurement has the core to itself."""
         deadline = time.monotonic() + patience
@@ -127,6 +143,13 @@ class Daemon:
             await asyncio.sleep(0.1)
             if self.cpu_seconds() - before < 0.015:
                 return
+
+    async def shut_down(self, patience: float = 30) -> None:
+        """Stop it as a service manager would."""
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            await asyncio.to_thread(self._process.wait, patience)
+        self.stop()
 
     def stop(self) -> None:
         if self._process.returncode is None:

@@ -32,7 +32,7 @@ def print_row(name: str, results: Results, seconds: float) -> None:
     verdict = judge(name, results)
     print(f"{name}: {verdict.row.title} ({verdict.row.unit}) [{seconds:.0f} s]")
     for server, cell in results[name].items():
-        print(f"  {server:<10} {cell}{f': {cell.failure}' if cell.failure else ''}")
+        print(f"  {server:<12} {cell}{f': {cell.failure}' if cell.failure else ''}")
     if verdict.ratio:
         print(f"  {verdict.comparison}; target {verdict.target}: {verdict.outcome}")
     print(flush=True)
@@ -40,7 +40,7 @@ def print_row(name: str, results: Results, seconds: float) -> None:
 
 def table(results: Results) -> str:
     servers = list(dict.fromkeys(server for cells in results.values() for server in cells))
-    lines = [["Workload", *servers, "Against the best peer", "Target", "Outcome"]]
+    lines = [["Workload", *servers, "Against the best other", "Target", "Outcome"]]
     lines.append(["---"] * len(lines[0]))
     for name, cells in results.items():
         verdict = judge(name, results)

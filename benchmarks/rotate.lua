@@ -1,15 +1,41 @@
--- Asks for the paths given as arguments in turn, and prints a summary as one line of JSON.
+-- Asks for some paths, and prints a summary as one line of JSON.
+-- Arguments: the order ("in-turn", "random" or "once"), then the paths.
 local requests, turn = {}, 0
+local orders = {}
 
-function init(paths)
-  for i, path in ipairs(paths) do
-    requests[i] = wrk.format("GET", path)
+orders["in-turn"] = function()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+
+orders["random"] = function()
+  return requests[math.random(#requests)]
+end
+
+orders["once"] = function()
+  turn = turn + 1
+  if turn == #requests then
+    -- Only SIGINT makes wrk sum up before its time is over.
+    local ffi = require("ffi")
+    ffi.cdef("int getpid(void); int kill(int, int);")
+    wrk.thread:stop()
+    ffi.C.kill(ffi.C.getpid(), 2)
+  end
+  return requests[math.min(turn, #requests)]
+end
+
+local order
+
+function init(arguments)
+  order = orders[arguments[1]]
+  math.randomseed(os.time())
+  for i = 2, #arguments do
+    requests[i - 1] = wrk.format("GET", arguments[i])
   end
 end
 
 function request()
-  turn = turn % #requests + 1
-  return requests[turn]
+  return order()
 end
 
 function done(summary, latency)

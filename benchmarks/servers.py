@@ -3,11 +3,13 @@
 import base64
 import secrets
 import shutil
+import ssl
 import tempfile
 from pathlib import Path
 from typing import ClassVar
 
 import aiohttp
+import trustme
 
 from benchmarks.environments import programs
 from benchmarks.paths import WORK
@@ -18,6 +20,19 @@ LOGS = WORK / "logs"
 
 def basic(user: str, password: str) -> dict[str, str]:
     return {"Authorization": f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"}
+
+
+class Certificate:
+    """A certificate for loopback, its key, and a client's context that trusts it."""
+
+    def __init__(self, folder: Path) -> None:
+        authority = trustme.CA()
+        issued = authority.issue_cert("127.0.0.1")
+        self.cert, self.key = folder / "cert.pem", folder / "key.pem"
+        issued.cert_chain_pems[0].write_to_path(self.cert)
+        issued.private_key_pem.write_to_path(self.key)
+        self.trust = ssl.create_default_context()
+        authority.configure_trust(self.trust)
 
 
 class Server:
@@ -31,15 +46,32 @@ class Server:
         self.data = self.folder / "data"
         self.upstream = upstream
         self.port = free_port()
-        self.origin = f"http://127.0.0.1:{self.port}"
-        self.simple = self.origin + self.simple_path
-        self.upload_url = self.origin + self.upload_path
+        self.certificate: Certificate | None = None
         self.bin = programs(self.name)
         self.daemon: Daemon | None = None
         self.startup_seconds = 0.0
 
+    @property
+    def origin(self) -> str:
+        return f"{'https' if self.certificate else 'http'}://127.0.0.1:{self.port}"
+
+    @property
+    def simple(self) -> str:
+        return self.origin + self.simple_path
+
+    @property
+    def upload_url(self) -> str:
+        return self.origin + self.upload_path
+
     async def start(self) -> None:
         raise NotImplementedError
+
+    async def restart(self, certificate: Certificate | None = None) -> None:
+        """With the same data. Only wheelgate and peryx are set up for it."""
+        await self.daemon.shut_down()
+        self.certificate = certificate
+        await self.start()
+        await self.daemon.settle()
 
     async def credentials(self) -> dict[str, str]:
         """The headers of a client that may upload."""
@@ -55,7 +87,8 @@ class Server:
         self.daemon = Daemon(
             self.bin / program, *arguments, core=SERVER_CORE, log=log, cwd=self.folder, **env
         )
-        self.startup_seconds = await self.daemon.answering(self.port)
+        trust = self.certificate and self.certificate.trust
+        self.startup_seconds = await self.daemon.answering(self.port, trust)
 
     def close(self) -> None:
         if self.daemon:
@@ -78,16 +111,20 @@ class Wheelgate(Server):
         )
 
     async def start(self) -> None:
-        await self._launch("wheelgate", "serve", "--port", self.port)
+        tls = self.certificate
+        env = (
+            {"WHEELGATE_TLS_CERT": str(tls.cert), "WHEELGATE_TLS_KEY": str(tls.key)} if tls else {}
+        )
+        await self._launch("wheelgate", "serve", "--port", self.port, **env)
 
     async def command(self, *arguments: object) -> str:
         return await run(
             self.bin / "wheelgate", *arguments, "--config", self.config, env=isolated()
         )
 
-    async def credentials(self) -> dict[str, str]:
+    async def credentials(self, grant: str = "write:*:*") -> dict[str, str]:
         name = f"bench-{secrets.token_hex(4)}"
-        token = await self.command("token", "create", name, "--grant", "write:*:*")
+        token = await self.command("token", "create", name, "--grant", grant)
         return basic("__token__", token.strip())
 
 
@@ -97,11 +134,13 @@ class Peryx(Server):
     async def start(self) -> None:
         self._secret = secrets.token_hex(24)
         index = '[[index]]\necosystem = "pypi"\n'
+        tls = self.certificate
         (self.folder / "peryx.toml").write_text(
             f'{index}name = "pypi"\n[[index.upstream]]\nname = "up"\nurl = "{self.upstream}"\n'
             f'{index}name = "local"\nhosted = true\n[[index.access_token]]\n'
             f'name = "bench"\nsecret = "{self._secret}"\nactions = ["write"]\n'
             f'{index}name = "main"\nlayers = ["local", "pypi"]\n'
+            + (f'[tls]\ncert = "{tls.cert}"\nkey = "{tls.key}"\n' if tls else "")
         )
         options = ("--host", "127.0.0.1", "--port", self.port, "--data-dir", self.data)
         await self._launch("peryx", "serve", "-c", "peryx.toml", *options)

@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import web
 from isal import igzip
 
+from benchmarks import generated
 from benchmarks.catalog import Catalog, Entry
 
 JSON = "application/vnd.pypi.simple.v1+json"
@@ -60,6 +61,7 @@ def both_forms(document: dict, links: list[str]) -> dict[str, Prepared]:
 
 class Index:
     def __init__(self, origin: str, catalogs: list[Catalog]) -> None:
+        self._origin = origin
         self._delay = 0.0
         self._files = {path.name: path for each in catalogs for path in each.files.iterdir()}
         names = sorted(name for each in catalogs for name in each.names())
@@ -83,6 +85,8 @@ class Index:
         if forms := self._pages.get(request.path):
             form = JSON if JSON in request.headers.get("Accept", "") else HTML
             return forms[form].response(request)
+        if page := generated.page(request.path, self._origin):
+            return Prepared(page, JSON, 1_000_000).response(request)
         if f"{request.path}/" in self._pages:
             return web.Response(status=301, headers={"Location": f"{request.path}/"})
         if path := self._files.get(request.path.rpartition("/")[2]):

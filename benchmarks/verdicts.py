@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.figures import Cell
 from benchmarks.rows import LEVEL, ROWS, Row
-from benchmarks.servers import SERVERS, Wheelgate
+from benchmarks.servers import Wheelgate
 
 Results = dict[str, dict[str, Cell]]
 """By row, then by server."""
@@ -20,9 +20,9 @@ class Verdict:
 
     @property
     def target(self) -> str:
-        target = "level" if self.row.target == LEVEL else times(self.row.target, "g")
-        other = self.row.no_slower_than
-        return f"{target}, and level with our {other}" if other else target
+        if self.row.target is None:
+            return "none"
+        return "level" if self.row.target == LEVEL else times(self.row.target, "g")
 
     @property
     def comparison(self) -> str:
@@ -37,20 +37,13 @@ def judge(name: str, results: Results) -> Verdict:
     row, cells = ROWS[name], results[name]
     ours = cells.get(Wheelgate.name, Cell())
     peers = {
-        server: cell.value
-        for server, cell in cells.items()
-        if server in SERVERS and cell is not ours and cell.value
+        server: cell.value for server, cell in cells.items() if server in row.against and cell.value
     }
     if not ours.value or not peers:
         return Verdict(row, "failed" if ours.failure else "not compared")
     best = (min if row.less_is_better else max)(peers, key=peers.__getitem__)
     ratio = peers[best] / ours.value if row.less_is_better else ours.value / peers[best]
-    outcome = "met" if ratio >= row.target else "missed"
-    own = results.get(row.no_slower_than or "", {}).get(Wheelgate.name, Cell()).value
-    if outcome == "met" and own and ours.value < own * LEVEL:
-        outcome = f"missed: {times(ours.value / own)} our {row.no_slower_than}"
-    elif outcome == "met" and row.no_slower_than and not own:
-        outcome = f"met, without our {row.no_slower_than}"
-    if failed := [server for server in SERVERS if cells.get(server, Cell()).failure]:
+    outcome = "reported" if row.target is None else "met" if ratio >= row.target else "missed"
+    if failed := [server for server in row.against if cells.get(server, Cell()).failure]:
         outcome = f"undecided: {' and '.join(failed)} failed"
     return Verdict(row, outcome, ratio, best)

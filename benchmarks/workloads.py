@@ -7,6 +7,8 @@ that is asked of it. One that is too slow to repeat ends early.
 import asyncio
 import itertools
 import math
+import platform
+import sys
 import time
 from collections.abc import AsyncGenerator
 from pathlib import Path
@@ -26,9 +28,12 @@ from benchmarks.synthetic import add_project, wheel_name
 Samples = AsyncGenerator[Sample, None]
 
 NO_PROXY = "no proxy"
+BASELINE = "our baseline"
+"""The column of a row that compares wheelgate with itself."""
 DISTANCE = 0.1
 UPLOAD_CLIENTS = 4
-_WHEELS = {"bench-small": 100_000, "bench-large": 64 * MIB}
+UPLOAD_PROJECTS = 20
+_WHEELS = {"bench-small": 100_000, "bench-medium": 2 * MIB, "bench-large": 64 * MIB}
 
 
 def synthetic_catalog() -> Catalog:
@@ -39,7 +44,7 @@ def synthetic_catalog() -> Catalog:
     return catalog
 
 
-async def _all_pages(rig: Rig, server: Server, headers: Headers) -> tuple[list[Answer], float]:
+async def all_pages(rig: Rig, server: Server, headers: Headers) -> tuple[list[Answer], float]:
     """Every page, checked, and the time that it took to get them, 8 at a time."""
     turns = asyncio.Semaphore(8)
 
@@ -64,7 +69,7 @@ async def _installed(rig: Rig, name: str) -> Server:
     return server
 
 
-async def _rates(rig: Rig, name: str, checked: list[Answer], headers: Headers) -> Samples:
+async def rates(rig: Rig, name: str, checked: list[Answer], headers: Headers) -> Samples:
     await rig.settle(name)
     while True:
         load = await wrk.repeat(checked, headers, rig.seconds)
@@ -100,7 +105,7 @@ async def _checked_wheel(rig: Rig, server: Server, project: str) -> Answer:
 
 async def cold_pages(rig: Rig, name: str) -> Samples:
     while True:
-        _, seconds = await _all_pages(rig, await rig.fresh(name), JSON_PAGE)
+        _, seconds = await all_pages(rig, await rig.fresh(name), JSON_PAGE)
         yield Sample(seconds)
         if name != Wheelgate.name:
             return
@@ -124,26 +129,41 @@ async def warm_install(tool: str, rig: Rig, name: str) -> Samples:
         yield Sample(await time_install(tool, server.simple, rig.projects, rig.scratch))
 
 
+async def pip_through_view(rig: Rig, name: str) -> Samples:
+    """A peer has no views, and serves its full pages."""
+    server = await _installed(rig, name)
+    index = server.simple
+    if name == Wheelgate.name:
+        python = f"{sys.version_info.major}.{sys.version_info.minor}"
+        system = "linux" if platform.machine() == "x86_64" else f"linux-{platform.machine()}"
+        index = f"{server.origin}/main/for/{python}-{system}/simple/"
+        for project in rig.projects.pins:
+            await fetch(rig.session, f"{index}{project}/")
+        await rig.settle(name)
+    while True:
+        yield Sample(await time_install("pip", index, rig.projects, rig.scratch))
+
+
 async def memory(rig: Rig, name: str) -> Samples:
     server = await _installed(rig, name)
-    pages, _ = await _all_pages(rig, server, JSON_PAGE)
+    pages, _ = await all_pages(rig, server, JSON_PAGE)
     await wrk.repeat(pages, JSON_PAGE, rig.seconds)
     await rig.settle(name)
     yield Sample(server.daemon.rss_mib())
 
 
 async def warm_pages(headers: Headers, rig: Rig, name: str) -> Samples:
-    pages, _ = await _all_pages(rig, await rig.server(name), headers)
-    async for sample in _rates(rig, name, pages, headers):
+    pages, _ = await all_pages(rig, await rig.server(name), headers)
+    async for sample in rates(rig, name, pages, headers):
         yield sample
 
 
-async def small_page(rig: Rig, name: str) -> Samples:
+async def small_page(headers: Headers, rig: Rig, name: str) -> Samples:
     entries = rig.projects.catalog.entries
     project = min(rig.projects.pins, key=lambda project: abs(len(entries(project)) - 50))
     page = await fetch(rig.session, (await rig.server(name)).page(project))
-    check_page(page, JSON_PAGE, entries(project))
-    async for sample in _rates(rig, name, [page], JSON_PAGE):
+    check_page(page, headers, entries(project))
+    async for sample in rates(rig, name, [page], headers):
         yield sample
 
 
@@ -153,7 +173,7 @@ async def hosted_page(rig: Rig, name: str) -> Samples:
     await uploads.send(rig.session, server.upload_url, await server.credentials(), [files])
     page = await fetch(rig.session, server.page("bench-hosted"))
     check_page(page, JSON_PAGE, (file.entry for file in files))
-    async for sample in _rates(rig, name, [page], JSON_PAGE):
+    async for sample in rates(rig, name, [page], JSON_PAGE):
         yield sample
 
 
@@ -163,14 +183,21 @@ async def metadata(rig: Rig, name: str) -> Samples:
     file = by_size[len(by_size) // 2]
     project = file.name.partition("-")[0].lower().replace("_", "-").replace(".", "-")
     answer = await _checked_file(rig, await rig.server(name), project, file)
-    async for sample in _rates(rig, name, [answer], FILE):
+    async for sample in rates(rig, name, [answer], FILE):
         yield sample
 
 
 async def small_wheel(rig: Rig, name: str) -> Samples:
     answer = await _checked_wheel(rig, await rig.server(name), "bench-small")
-    async for sample in _rates(rig, name, [answer], FILE):
+    async for sample in rates(rig, name, [answer], FILE):
         yield sample
+
+
+async def medium_wheel(rig: Rig, name: str) -> Samples:
+    answer = await _checked_wheel(rig, await rig.server(name), "bench-medium")
+    while True:
+        load = await wrk.repeat([answer], FILE, rig.seconds, connections=8)
+        yield Sample(load.size / MIB / load.seconds, load.p99_ms)
 
 
 async def large_wheel(rig: Rig, name: str) -> Samples:
@@ -186,10 +213,12 @@ async def upload_rate(rig: Rig, name: str) -> Samples:
     server = await rig.server(name)
     credentials = await server.credentials()
     for turn in itertools.count():
-        projects = [f"bench-upload-{turn}-{client}" for client in range(UPLOAD_CLIENTS)]
-        queues = [uploads.releases(project, 150, 50_000) for project in projects]
+        projects = [f"bench-upload-{turn}-{number}" for number in range(UPLOAD_PROJECTS)]
+        releases = (uploads.releases(project, 30, 50_000) for project in projects)
+        files = list(itertools.chain.from_iterable(zip(*releases, strict=True)))
+        queues = [files[client::UPLOAD_CLIENTS] for client in range(UPLOAD_CLIENTS)]
         started = time.perf_counter()
-        sent = await uploads.send(rig.session, server.upload_url, credentials, queues, rig.seconds)
+        sent = await uploads.send(rig.session, server.upload_url, credentials, queues)
         rate = len(sent) / (time.perf_counter() - started)
         for project in projects:
             expected = (upload.entry for upload, _ in sent if upload.project == project)

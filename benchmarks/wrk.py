@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import urlsplit
 
 from benchmarks.client import Answer, Headers
@@ -28,15 +29,19 @@ class Load:
 
 
 async def repeat(
-    checked: Sequence[Answer], headers: Headers, seconds: int, connections: int = CONNECTIONS
+    checked: Sequence[Answer],
+    headers: Headers,
+    seconds: int,
+    connections: int = CONNECTIONS,
+    order: Literal["in-turn", "random", "once"] = "in-turn",
 ) -> Load:
-    """Ask for the same things again, in turn. Any error fails the whole round."""
+    """Ask for the same things again. Any error fails the whole round."""
     urls = [urlsplit(answer.url) for answer in checked]
     require(all(url.hostname == "127.0.0.1" for url in urls), "A link leads away from loopback")
     output = await run(
         *("wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s"),
         *(word for name, value in headers.items() for word in ("-H", f"{name}: {value}")),
-        *("-s", HERE / "rotate.lua", f"http://{urls[0].netloc}", "--"),
+        *("-s", HERE / "rotate.lua", f"{urls[0].scheme}://{urls[0].netloc}", "--", order),
         *(url.path for url in urls),
         timeout=seconds + 60,
     )

@@ -1,43 +1,16 @@
 """Measure wheelgate alone on synthetic data, at a usual size and at ten times that."""
 
 import argparse
-import tempfile
 import time
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
 
 from benchmarks import environments, report
-from benchmarks.client import new_session
-from benchmarks.errors import FAILURES, describe
 from benchmarks.figures import number
 from benchmarks.options import add_selection
-from benchmarks.paths import ROOT, WORK
+from benchmarks.paths import ROOT
 from benchmarks.processes import become_client, check_machine, run_main
 from benchmarks.verdicts import times
 from benchmarks.width import deployments, scenarios, surface  # noqa: F401 (registers them)
-from benchmarks.width.lab import SCENARIOS, Lab, Scenario
-
-
-@dataclass
-class Outcome:
-    figures: dict[str, dict[int, float]] = field(default_factory=dict)
-    """By label, then by size."""
-    failures: list[str] = field(default_factory=list)
-
-
-async def measure(scenario: Scenario) -> Outcome:
-    outcome = Outcome()
-    for size in scenario.sizes:
-        async with AsyncExitStack() as stack:
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="run-", dir=WORK))
-            lab = Lab(Path(scratch), await stack.enter_async_context(new_session()), stack)
-            try:
-                async for label, value, unit in scenario.run(lab, size):
-                    outcome.figures.setdefault(f"{label} ({unit})", {})[size] = value
-            except FAILURES as error:
-                outcome.failures.append(f"Failed at {size:,}: {describe(error)}")
-    return outcome
+from benchmarks.width.lab import SCENARIOS, Outcome, measure
 
 
 def lines(name: str, outcome: Outcome) -> list[list[str]]:

@@ -3,14 +3,16 @@
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
 
 from benchmarks.catalog import Catalog
-from benchmarks.client import JSON_PAGE, Answer, Headers, fetch
+from benchmarks.client import JSON_PAGE, Answer, Headers, fetch, new_session
+from benchmarks.errors import FAILURES, describe
+from benchmarks.paths import WORK
 from benchmarks.servers import Wheelgate
 from benchmarks.upstream import Upstream, run_upstream
 
@@ -63,7 +65,7 @@ class Scenario:
     run: Callable[[Lab, int], Figures]
     sizes: tuple[int, ...]
     counting: str
-    needs_tools: bool
+    needs_tools: bool = False
 
 
 SCENARIOS: dict[str, Scenario] = {}
@@ -78,3 +80,24 @@ def scenario(usual: int | None = None, counting: str = "", needs_tools: bool = F
         return run
 
     return register
+
+
+@dataclass
+class Outcome:
+    figures: dict[str, dict[int, float]] = field(default_factory=dict)
+    """By label, then by size."""
+    failures: list[str] = field(default_factory=list)
+
+
+async def measure(scenario: Scenario) -> Outcome:
+    outcome = Outcome()
+    for size in scenario.sizes:
+        async with AsyncExitStack() as stack:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="run-", dir=WORK))
+            lab = Lab(Path(scratch), await stack.enter_async_context(new_session()), stack)
+            try:
+                async for label, value, unit in scenario.run(lab, size):
+                    outcome.figures.setdefault(f"{label} ({unit})", {})[size] = value
+            except FAILURES as error:
+                outcome.failures.append(f"Failed at {size:,}: {describe(error)}")
+    return outcome
