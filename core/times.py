@@ -1,6 +1,6 @@
 """Upload times, in the one spelling that every client accepts (PEP 700)."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 
 
 def iso(seconds: float) -> str:
@@ -9,6 +9,15 @@ def iso(seconds: float) -> str:
 
 def epoch(upload_time: str) -> float:
     return datetime.fromisoformat(upload_time).timestamp()
+
+
+def cutoff(text: str) -> float:
+    """The last instant of a date, or a time; in UTC unless it has an offset. Raises ValueError."""
+    try:
+        moment = datetime.combine(date.fromisoformat(text), time.max)
+    except ValueError:
+        moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def normalise_time(text: str) -> str | None:

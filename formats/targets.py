@@ -3,22 +3,26 @@
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from packaging.markers import InvalidMarker, Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import compatible_tags, cpython_tags
+from packaging.tags import compatible_tags, cpython_tags, mac_platforms
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import file_type, wheel_tags
 
 _PYTHON = re.compile(r"3\.(\d{1,2})(?:\.(\d{1,2}))?")
-_SYSTEMS = {"musl": "musl", "linux": "linux", "macos": "macos|darwin", "windows": "win"}
+_SYSTEMS = {"musl": "musl", "linux": "linux", "macos": "macos|darwin", "windows": "(?<!dar)win"}
 _MACHINES = {"x86_64": "x86_64|amd64", "aarch64": "aarch64|arm64"}
 _OTHER_WORDS = (
     r"manylinux|musllinux|linux|musl|macosx?|darwin|windows|win|unknown|gnu|apple|pc|msvc"
 )
 _OLD_MANYLINUX = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
+_OLDEST_RELEASES = {"linux": (2, 17), "musl": (1, 1), "macos": (10, 9)}
+"""Of glibc, musl and macOS, for a platform that names none."""
+_PATCHES = 100
 _TRIPLES = {
     "linux": "unknown-linux-gnu",
     "musl": "unknown-linux-musl",
@@ -55,16 +59,17 @@ class Platform(NamedTuple):
     def parse(cls, text: str) -> "Platform":
         """From our own spelling, one of uv's, or a wheel's platform tag."""
         rest = _modern(text.lower())
-        system = next((name for name, words in _SYSTEMS.items() if re.search(words, rest)), None)
-        machine = next((name for name, words in _MACHINES.items() if re.search(words, rest)), None)
+        systems = [name for name, words in _SYSTEMS.items() if re.search(words, rest)]
+        machines = [name for name, words in _MACHINES.items() if re.search(words, rest)]
+        system = systems[0] if len(systems) == 1 or systems == ["musl", "linux"] else None
         rest = re.sub("|".join([*_MACHINES.values(), _OTHER_WORDS]), "", rest).strip("-_")
         release = re.fullmatch(r"(\d{1,2})[._](\d{1,2})", rest)
-        if system is None or (rest and (not release or system == "windows")):
+        if system is None or len(machines) > 1 or (rest and (not release or system == "windows")):
             raise Invalid(
                 f"{text!r} is not a known platform; write linux, musl, macos or windows, with "
                 "-x86_64 or -aarch64, or a wheel tag such as manylinux_2_28_x86_64"
             )
-        machine = machine or ("aarch64" if system == "macos" else "x86_64")
+        machine = machines[0] if machines else "aarch64" if system == "macos" else "x86_64"
         return cls(system, machine, (int(release[1]), int(release[2])) if release else None)
 
     def __str__(self) -> str:
@@ -82,6 +87,20 @@ class Platform(NamedTuple):
         if self.system == "windows":
             return {"x86_64": "AMD64", "aarch64": "ARM64"}.get(self.machine, self.machine)
         return "arm64" if (self.system, self.machine) == ("macos", "aarch64") else self.machine
+
+    def common_tags(self) -> list[str]:
+        """The platform tags that pip accepts on every machine that it stands for."""
+        if self.system == "windows":
+            return [f"win_{self.own_machine.lower()}"]
+        major, minor = self.release or _OLDEST_RELEASES[self.system]
+        if self.system == "macos":
+            first = (11, 0) if self.machine == "aarch64" else (0, 0)
+            return list(mac_platforms(max((major, minor), first), self.own_machine))
+        lowest = 0 if self.system == "musl" else 5 if self.machine == "x86_64" else 17
+        prefix = _TAG_PREFIXES[self.system]
+        names = [f"{prefix}_{major}_{each}" for each in range(lowest, minor + 1)]
+        names += [old for old in _OLD_MANYLINUX if _modern(old) in names]
+        return [f"{name}_{self.machine}" for name in (*names, "linux")]
 
     def rank(self, tag: str) -> tuple[int, ...] | None:
         """How an installer here orders a wheel's platform tag, lowest first; None if unfit."""
@@ -106,24 +125,44 @@ class Platform(NamedTuple):
         return 0, -major, -minor, machines.index(match[3])
 
 
+def _abi(minor: int) -> str:
+    return f"cp3{minor}{'m' if minor < 8 else ''}"
+
+
+@lru_cache(maxsize=16)
+def _common_tags(minor: int, platform: Platform) -> frozenset[str]:
+    platforms = platform.common_tags() or ["any"]  # Given none, packaging takes this machine's.
+    tags = (
+        *cpython_tags((3, minor), [_abi(minor)], platforms),
+        *compatible_tags((3, minor), f"cp3{minor}", platforms),
+    )
+    return frozenset(map(str, tags))
+
+
 @cache
 def _interpreters(minor: int, is_cpython: bool) -> dict[tuple[str, str], int]:
     """The rank of each pair of interpreter and ABI tags."""
-    abi = f"cp3{minor}{'m' if minor < 8 else ''}"
     tags = (
-        *(cpython_tags((3, minor), [abi], ["any"]) if is_cpython else ()),
+        *(cpython_tags((3, minor), [_abi(minor)], ["any"]) if is_cpython else ()),
         *compatible_tags((3, minor), f"cp3{minor}", ["any"]),
     )
     pairs = dict.fromkeys((tag.interpreter, tag.abi) for tag in tags)
     return {pair: rank for rank, pair in enumerate(pairs)}
 
 
-@lru_cache(maxsize=1024)
-def _allows(requires_python: str, version: str) -> bool:
+@lru_cache(maxsize=256)
+def _patches(requires_python: str, minor: int, patch: int | None) -> frozenset[int]:
+    every = range(_PATCHES) if patch is None else range(patch, patch + 1)
     try:
-        return SpecifierSet(requires_python).contains(version)
+        specifiers = SpecifierSet(requires_python)
     except InvalidSpecifier:
-        return True  # As installers take it.
+        return frozenset(every)  # As installers take it.
+    # The answer can change only at a number that is written there, or just after it.
+    written = {int(number) for number in re.findall(r"[0-9]{1,2}(?![0-9])", requires_python)}
+    changes = {n + step for n in (0, *written) for step in (0, 1) if n + step in every}
+    edges = sorted({every.start, every.stop, *changes})
+    spans = (range(*span) for span in pairwise(edges))
+    return frozenset().union(*(s for s in spans if specifiers.contains(f"3.{minor}.{s.start}")))
 
 
 class Target(NamedTuple):
@@ -155,8 +194,12 @@ class Target(NamedTuple):
         """The oldest and the newest that it stands for."""
         return [f"3.{self.minor}.{n}" for n in ((0, 99) if self.patch is None else (self.patch,))]
 
+    def patches(self, requires_python: str | None) -> frozenset[int]:
+        """Those of its patch releases that a Requires-Python allows."""
+        return _patches(requires_python or "", self.minor, self.patch)
+
     def runs(self, requires_python: str | None) -> bool:
-        return any(_allows(requires_python or "", each) for each in self.versions)
+        return bool(self.patches(requires_python))
 
     def meets(self, marker: str | None) -> bool:
         """Whether a marker is true here, with every extra and dependency group allowed."""
@@ -180,6 +223,10 @@ class Target(NamedTuple):
 
     def fits(self, filename: str) -> bool:
         return self.rank(filename) is not None
+
+    def always_fits(self, filename: str) -> bool:
+        """Whether CPython takes the wheel on every machine here, the oldest included."""
+        return not _common_tags(self.minor, self.platform).isdisjoint(wheel_tags(filename))
 
     def choices(self, filenames: Iterable[str]) -> list[list[str]]:
         """What an installer may pick from one release: the wheels that fit, or else an sdist.

@@ -3,7 +3,6 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, time
 
 from wheelgate.config.indexes import Policy
 from wheelgate.config.rules import Rule, parse_rule
@@ -17,7 +16,7 @@ from wheelgate.core.names import (
     version_of,
     wheel_tags,
 )
-from wheelgate.core.times import epoch, iso
+from wheelgate.core.times import cutoff, epoch, iso
 from wheelgate.core.units import Size
 from wheelgate.formats.osv import SEVERITIES, Advisory
 
@@ -49,12 +48,9 @@ def _first_match(rules: list[Rule], version: str, if_unreadable: bool) -> Rule |
     return None
 
 
-def _cutoff(as_of: str) -> float:
-    """A date means the end of that day, in UTC."""
-    cutoff = datetime.fromisoformat(as_of)
-    if len(as_of) <= len("2000-01-01"):
-        cutoff = datetime.combine(cutoff, time.max)
-    return cutoff.replace(tzinfo=cutoff.tzinfo or UTC).timestamp()
+def published_at(file: File) -> float:
+    """Its upload time, or else when it was first seen."""
+    return epoch(file.upload_time) if file.upload_time else file.first_seen
 
 
 def blocking(policy: Policy, advisories: list[Advisory]) -> list[Advisory]:
@@ -74,7 +70,7 @@ class PolicyEvaluator:
         self._allow = None if policy.allow is None else Rules(policy.allow)
         self._deny = Rules(policy.deny)
         self._exempt = Rules(policy.min_age_exempt)
-        self._as_of = _cutoff(policy.as_of) if policy.as_of else None
+        self._as_of = cutoff(policy.as_of) if policy.as_of else None
         tags = "|".join(fnmatch.translate(tag.lower()) for tag in policy.wheel_tags)
         self._tags = re.compile(tags) if tags else None
 
@@ -140,7 +136,7 @@ class PolicyEvaluator:
         min_age = 0 if is_exempt else self._policy.min_age
         if not min_age and self._as_of is None:
             return None
-        published = epoch(file.upload_time) if file.upload_time else file.first_seen
+        published = published_at(file)
         if self._as_of is not None and published > self._as_of:
             return Exclusion(file, self._cite(f"as_of {self._policy.as_of}"))
         if min_age and (allowed_at := min(published + min_age, 2**37)) > now:
