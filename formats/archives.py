@@ -11,12 +11,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import fold, stem
 from wheelgate.core.units import GIB, MIB, Size
 
+T = TypeVar("T")
 MAX_METADATA = Size(16 * MIB)
 MAX_MEMBERS = 500_000
 MAX_ZIP_DIRECTORY = Size(64 * MIB)
@@ -57,13 +58,21 @@ def _metadata_member(members: Iterator[Member], filename: str) -> Member | None:
     if not filename.endswith(".whl"):
         paths = ((each, each.name.removeprefix("./").split("/")) for each in members)
         return next((each for each, path in paths if path[1:] == ["PKG-INFO"]), None)
+    return _only_metadata(((each.name, each) for each in members), filename)
+
+
+def metadata_entry(wheel: zipfile.ZipFile, filename: str) -> zipfile.ZipInfo:
+    return _only_metadata(((each.filename, each) for each in wheel.infolist()), filename)
+
+
+def _only_metadata(named: Iterator[tuple[str, T]], filename: str) -> T:
     project = fold(filename.partition("-")[0]) + "-"
     found = [
         each
-        for each in members
-        if each.name.endswith(".dist-info/METADATA")
-        and each.name.count("/") == 1
-        and fold(each.name).startswith(project)
+        for name, each in named
+        if name.endswith(".dist-info/METADATA")
+        and name.count("/") == 1
+        and fold(name).startswith(project)
     ]
     if len(found) != 1:
         raise Invalid(f"{filename} must hold exactly one {stem(filename).split('-')[0]}"

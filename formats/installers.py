@@ -15,6 +15,7 @@ from wheelgate.core.model import File
 from wheelgate.formats.targets import Platform, Target
 
 MAX_REQUIREMENTS = 500
+_UV_INSTALLS = ("pip install", "pip sync", "sync", "add", "remove", "run", "tool", "build", "venv")
 _SYSTEMS = {"Linux": "linux", "Darwin": "macos", "Windows": "windows"}
 _CPUS = {"amd64": "x86_64", "arm64": "aarch64"}
 _USUAL_RELEASES = {"linux": (2, 39), "macos": (15, 0)}
@@ -43,6 +44,23 @@ def machine_of(user_agent: str) -> Target | None:
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+
+
+@lru_cache(maxsize=256)
+def will_install(user_agent: str) -> bool | None:
+    """Whether the client will want the wheels that it resolves. None for a uv too old to say.
+
+    uv names its subcommand. pip never does, and nearly always installs.
+    """
+    if not user_agent.startswith("uv/"):
+        return True
+    try:
+        command = " ".join(
+            msgspec.json.decode(user_agent.partition(" ")[2])["installer"]["subcommand"]
+        )
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return command.startswith(_UV_INSTALLS)
 
 
 def likely_wheel(files: list[File], target: Target, wanted: SpecifierSet) -> File | None:

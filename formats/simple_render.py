@@ -51,6 +51,11 @@ def listed_hashes(file: File) -> dict[str, str]:
     return {**file.hashes, "sha256": file.learned_sha256} if file.learned_sha256 else file.hashes
 
 
+def offers_metadata(file: File) -> bool:
+    """Every wheel does: where its upstream has no metadata file, one is made on demand."""
+    return file.metadata is not None or file.filename.endswith(".whl")
+
+
 def versions_of(page: Page) -> list[str]:
     if page.versions is not None:
         return page.versions
@@ -90,7 +95,7 @@ def page_json(page: Page, folder: str) -> Iterator[bytes]:
             file.size,
             file.upload_time,
             file.requires_python,
-            None if file.metadata is None else file.metadata or True,
+            file.metadata or offers_metadata(file) or None,
             file.provenance,
         )
         for file in page.files
@@ -130,9 +135,11 @@ def _link(file: File, folder: str) -> str:
         link += f' data-requires-python="{_escape_repeated(file.requires_python)}"'
     if file.yanked:
         link += f' data-yanked="{"" if file.yanked is True else escape(file.yanked)}"'
-    if file.metadata is not None:
+    if file.metadata:
         value = _named_hash(file.metadata) or "true"
         link += f' data-dist-info-metadata="{value}" data-core-metadata="{value}"'
+    elif offers_metadata(file):
+        link += ' data-dist-info-metadata="true" data-core-metadata="true"'
     if file.provenance:
         link += f' data-provenance="{escape(file.provenance)}"'
     if file.size is not None:

@@ -25,10 +25,15 @@ async def describe_release(
         return file.metadata is None, not file.filename.endswith(".whl"), file.size or 0
 
     file = min(files, key=cost)
-    if file.url and file.metadata is None and (file.size is None or file.size > WORTH_FETCHING):
-        return {}
+    cached_files = indexes.cached_files.get(file.layer)
+    is_large = file.metadata is None and (file.size is None or file.size > WORTH_FETCHING)
     try:
-        body = await indexes.sources[file.layer].metadata(project, file)
+        if cached_files and is_large:
+            body = await cached_files.cheap_metadata(project, file)
+        else:
+            body = await indexes.sources[file.layer].metadata(project, file)
     except NotFound:
+        return {}
+    if body is None:
         return {}
     return await compute(len(body) / BYTES_PER_FILE, partial(parse_metadata, body))

@@ -53,6 +53,8 @@ class _Traversal:
 
     index: str
     machine: "Target"
+    installs: bool
+    """False for a client that is only locking, and so wants no wheel."""
     projects_left: int = MAX_PROJECTS
 
 
@@ -75,6 +77,7 @@ class ReadAhead:
         self._wheels = asyncio.Semaphore(WHEELS_AT_ONCE)
         self._started: TTLCache[tuple[object, ...], int] = TTLCache(20_000, REMEMBERED_FOR)
         self._unused: TTLCache[str, bool] = TTLCache(20_000, 10 * REMEMBERED_FOR)
+        self._downloaders: TTLCache[int, bool] = TTLCache(1000, REMEMBERED_FOR)
         self._minute, self._spent = 0, 0
         self._metadata_read_at = -RESOLVING_FOR
 
@@ -83,7 +86,7 @@ class ReadAhead:
             traversal := self._traversal(index, page.files, user_agent)
         ):
             self._start(
-                ("page", index, page.name, traversal.machine),
+                ("page", index, page.name, traversal.machine, traversal.installs),
                 partial(self._choose_wheel, traversal, page, None, 0),
             )
 
@@ -93,13 +96,12 @@ class ReadAhead:
         self._record_use(file.filename + METADATA)
         if traversal := self._traversal(index, [file], user_agent):
             self._metadata_read_at = time.monotonic()
-            self._start(
-                ("wheel", file.layer, file.filename), partial(self._fetch_wheel, project, file)
-            )
+            self._want_wheel(traversal, project, file)
             self._fetch_dependencies(traversal, project, file, frozenset(), 0)
 
-    def file_read(self, file: File) -> None:
+    def file_read(self, file: File, user_agent: str) -> None:
         self._record_use(file.filename)
+        self._downloaders[hash(user_agent)] = True
 
     async def close(self) -> None:
         self._public = set()
@@ -109,10 +111,12 @@ class ReadAhead:
         """Only from public files: what a private one requires may be a private name."""
         if not (files and files[-1].layer in self._public and "{" in user_agent):
             return None
-        from wheelgate.formats.installers import machine_of
+        from wheelgate.formats.installers import machine_of, will_install
 
         machine = machine_of(user_agent)
-        return machine and _Traversal(index, machine)
+        if (installs := will_install(user_agent)) is None:
+            installs = hash(user_agent) in self._downloaders
+        return machine and _Traversal(index, machine, installs)
 
     def _record_use(self, name: str) -> bool:
         if was_ready := self._unused.pop(name, False):
@@ -145,6 +149,18 @@ class ReadAhead:
         self._spent += file.size
         return True
 
+    def _wheels_must_wait(self) -> bool:
+        downloads = sum(each.awaited_downloads() for each in self._indexes.cached_files.values())
+        return self._real_requests() + downloads >= BUSY
+
+    def _want_wheel(self, traversal: _Traversal, project: NormalizedName, file: File) -> None:
+        # A universal lock reads the metadata of other machines' wheels too.
+        is_wheel = file.filename.endswith(".whl")
+        if traversal.installs and is_wheel and traversal.machine.rank(file.filename):
+            self._start(
+                ("wheel", file.layer, file.filename), partial(self._fetch_wheel, project, file)
+            )
+
     async def _fetch_wheel(self, project: NormalizedName, file: File) -> None:
         files, count = self._indexes.cached_files[file.layer], ("wheels", project)
         if self._started.get(count, 0) < WHEELS_PER_PROJECT and not await files.stored(
@@ -154,7 +170,7 @@ class ReadAhead:
             if self._reserve_bytes(file):
                 self._record_fetch(file.filename)
                 async with self._wheels:
-                    while self._real_requests() >= BUSY:  # noqa: ASYNC110
+                    while self._wheels_must_wait():  # noqa: ASYNC110
                         await asyncio.sleep(0.02)
                     await files.fetch(project, file)
 
@@ -172,10 +188,12 @@ class ReadAhead:
             len(page.files) / 4, partial(likely_wheel, page.files, traversal.machine, versions)
         )
         if file and file.layer in self._public:
-            # Without separate metadata, it is the wheel itself that gets fetched.
-            if file.metadata is None and not self._reserve_bytes(file):
-                return
-            self._record_fetch(file.filename if file.metadata is None else file.filename + METADATA)
+            if file.metadata is None:
+                # A lock may read any wheel of a release, and a wrong guess here costs ranged reads.
+                if not (traversal.installs or file.filename.endswith("-none-any.whl")):
+                    return
+                self._want_wheel(traversal, page.name, file)
+            self._record_fetch(file.filename + METADATA)
             self._fetch_dependencies(
                 traversal,
                 page.name,
@@ -195,8 +213,15 @@ class ReadAhead:
         async def follow() -> None:
             from wheelgate.formats.installers import needed
 
+            files = self._indexes.cached_files[file.layer]
             async with self._pages:
-                body = await self._indexes.sources[file.layer].metadata(project, file)
+                body = await files.cheap_metadata(project, file)
+            if body is None and traversal.installs:  # The upstream serves no ranges.
+                await self._tasks.wait_for(("wheel", file.layer, file.filename))
+                if await files.stored(project, file):
+                    body = await files.metadata(project, file)
+            if body is None:
+                return
             requires = parse_fields(body).get("requires_dist", []) if depth < MAX_DEPTH else []
             for requirement in await compute(
                 len(requires) * 10, lambda: list(needed(requires, traversal.machine, extras))
@@ -211,11 +236,21 @@ class ReadAhead:
                         *sorted(requirement.extras),
                     )
                     self._start(
-                        (*key, traversal.machine),
+                        (*key, traversal.machine, traversal.installs),
                         partial(self._fetch_dependency, traversal, requirement, depth + 1),
                     )
 
-        self._start(("metadata", traversal.index, file.filename, extras, traversal.machine), follow)
+        self._start(
+            (
+                "metadata",
+                traversal.index,
+                file.filename,
+                extras,
+                traversal.machine,
+                traversal.installs,
+            ),
+            follow,
+        )
 
     async def _fetch_dependency(
         self, traversal: _Traversal, requirement: "Requirement", depth: int

@@ -29,6 +29,10 @@ from wheelgate.store.blobs.disk import Blobs
 
 KEPT_IN_MEMORY = 256 * KIB
 _BYTES = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
+_IMMUTABLE = "max-age=31536000, immutable"
+_UNTIL_VERIFIED = "max-age=3600"
+_PART = re.compile(r"bytes=\s*[0-9]*-[0-9]+\s*", re.IGNORECASE)
+"""A range with no end is not among these: it resumes a download, so its bytes must be verified."""
 _PYPI_FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
 _PYPI_PATH = re.compile(f"/({_PYPI_FOLDER})/")
 
@@ -113,12 +117,15 @@ class FileRoutes:
         request, name = context.request, context.params["filename"]
         if not name.isprintable():
             raise NotFound(f"{context.index} has no such file of {project}")
-        cache_key = (context.index, project, key, name, pypi_folder)
-        build = partial(self._build, context, project, key, pypi_folder)
+        is_part = not name.endswith(METADATA) and (
+            request.method == "HEAD" or bool(_PART.fullmatch(request.headers.get(hdrs.RANGE, "")))
+        )
+        cache_key = (context.index, project, key, name, pypi_folder, is_part)
+        build = partial(self._build, context, project, key, pypi_folder, is_part)
         for _ in range(3):
             cached = await self._responses.get(cache_key, build)
             blob = self._redirects and cached.content and cached.content.blob
-            if not blob:
+            if not (blob or is_part):
                 self._responses.allow_fast_path(context, cache_key)
             try:
                 url = (
@@ -134,7 +141,12 @@ class FileRoutes:
         raise StorageError(f"{name} keeps being lost or damaged in the store")
 
     async def _build(
-        self, context: RequestContext, project: NormalizedName, key: str, pypi_folder: str | None
+        self,
+        context: RequestContext,
+        project: NormalizedName,
+        key: str,
+        pypi_folder: str | None,
+        is_part: bool,
     ) -> CachedResponse:
         index, name = context.index, context.params["filename"]
         (file,), dependencies = await self._catalog.files(
@@ -144,20 +156,30 @@ class FileRoutes:
             raise NotFound(f"{index} has no such file")
         source = self._indexes.sources[file.layer]
         body: bytes | Content
+        agent = context.request.headers.get(hdrs.USER_AGENT, "")
+        lifetime = _IMMUTABLE if key != ANY_KEY or pypi_folder is not None else "no-cache"
+        cached_files = self._indexes.cached_files.get(file.layer)
         if name.endswith(METADATA):
-            agent = context.request.headers.get(hdrs.USER_AGENT, "")
             self._read_ahead.metadata_read(index, project, file, agent)
             body = await source.metadata(project, file)
             etag: str | None = hashlib.sha256(body).hexdigest()
+            if cached_files and not file.metadata and lifetime == _IMMUTABLE:
+                lifetime = _UNTIL_VERIFIED
         else:
-            self._read_ahead.file_read(file)
-            body, etag = await source.open(project, file), file.sha256
+            etag = file.sha256
+            if is_part and cached_files:
+                body = await cached_files.open_for_parts(project, file)
+                if not body.blob and context.request.method == "GET":
+                    lifetime = "no-store"  # No cache may put a file together from unchecked parts.
+            else:
+                self._read_ahead.file_read(file, agent)
+                body = await source.open(project, file)
             if body.blob and (body.size or 0) <= KEPT_IN_MEMORY:
                 with suppress(StorageError):
                     body = await read_whole(body, KEPT_IN_MEMORY, name)
-        is_keyed, download = key != ANY_KEY or pypi_folder is not None, (file.layer, project, name)
+        download = (file.layer, project, name)
         return _file_response(
-            context.subject(project), dependencies, body, etag, is_keyed, download
+            context.subject(project), dependencies, body, etag, lifetime, download
         )
 
 
@@ -175,10 +197,9 @@ def _file_response(
     dependencies: Dependencies,
     body: bytes | Content,
     etag: str | None,
-    is_keyed: bool,
+    lifetime: str,
     download: tuple[str, str, str],
 ) -> CachedResponse:
-    lifetime = "max-age=31536000, immutable" if is_keyed else "no-cache"
     headers = {
         **_BYTES,
         "Accept-Ranges": "bytes",

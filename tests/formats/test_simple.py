@@ -36,7 +36,11 @@ pages = st.lists(files, max_size=5, unique_by=lambda file: file.filename).map(
 def test_what_is_rendered_reads_back_the_same(page, render):
     parsed = parse_page(b"".join(render(page, "../../f/")), BASE, "lib", "pypi")
     folder = "https://upstream.example/f/"
-    assert parsed.files == [replace(file, url=file_url(folder, file)) for file in page.files]
+    # All are wheels, so all are listed with metadata.
+    assert parsed.files == [
+        replace(file, url=file_url(folder, file), metadata=file.metadata or {})
+        for file in page.files
+    ]
 
 
 @given(pages)

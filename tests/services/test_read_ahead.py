@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support.dists import wheel
-from tests.support.programs import eventually, install
+from tests.support.programs import BIN, eventually, install, run
 
 TOLD = {
     "python": "3.12.1",
@@ -98,3 +98,16 @@ async def test_a_page_in_steady_use_is_refreshed_before_it_expires(serve, upstre
     await asyncio.sleep(0.1)
     assert await gate.versions("lib") == ["1.0"]
     await eventually(lambda: gate.is_ok("/pypi/lib/2.0/json"))
+
+
+@pytest.mark.parametrize("listed", [{}, {"core_metadata": None}])
+async def test_a_lock_fetches_no_wheel(gate, upstream, tmp_path, listed):
+    chain = (wheel(f"p{n}", requires=[f"p{n + 1}"] * (n < 2), size=100_000) for n in range(3))
+    upstream.add(*chain, **listed)
+    (tmp_path / "wanted.in").write_text("p0")
+    options = ("--universal", "--index-url", gate.index_url())
+    locked = await run(BIN / "uv", "pip", "compile", "wanted.in", *options, cwd=tmp_path)
+    await settled(gate)
+    assert "p2==1.0" in locked.out
+    wheels = [request for request in upstream.requests if request.path.endswith(".whl")]
+    assert ["Range" in request.headers for request in wheels] == [True] * 3 * bool(listed)

@@ -70,7 +70,9 @@ async def test_only_silence_times_a_download_out(serve, upstream):
 @pytest.mark.parametrize("headers", [{}, {"Range": "bytes=0-99"}])
 async def test_wrong_bytes_are_neither_completed_nor_kept(gate, upstream, listed, headers):
     upstream.add(BIG, **listed)
-    upstream.script(upstream.path(BIG), sending(b"X" + BIG.data[1:]))
+    # Where the size is not listed, a range asks for it first.
+    wrong = [sending(b"X" + BIG.data[1:])] * (1 + bool(headers) + bool(headers and listed))
+    upstream.script(upstream.path(BIG), *wrong)
     assert await delivers(gate, BIG.path("main"), headers=headers) is None
     assert not blobs(gate)
     assert await delivers(gate, BIG.path("main")) == BIG.data
@@ -161,6 +163,7 @@ async def test_the_end_of_a_large_cold_wheel_does_not_wait_for_its_start(gate, u
     huge = wheel("lib", size=20_000_000)
     upstream.add(huge)
     upstream.script(upstream.path(huge), sending(huge.data, upto=10, gate=asyncio.Event()))
+    (await gate.open("GET", huge.path("main"))).close()
     assert (
         await delivers(gate, huge.path("main"), headers={"Range": "bytes=-500"}) == huge.data[-500:]
     )

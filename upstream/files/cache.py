@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from functools import partial
 
+from cachetools import TTLCache
 from msgspec.structs import replace
 
 from wheelgate.core.counters import Counters
@@ -24,6 +25,7 @@ from wheelgate.store.store import Store
 from wheelgate.upstream.files.download import Download
 from wheelgate.upstream.files.hashless import HashlessFiles
 from wheelgate.upstream.files.metadata import MetadataCache
+from wheelgate.upstream.files.ranges import NoRange, RangeReader
 from wheelgate.upstream.files.shared_download import SharedDownload
 from wheelgate.upstream.files.stored import StoredFiles
 from wheelgate.upstream.http.client import Client
@@ -31,6 +33,7 @@ from wheelgate.upstream.pages.cache import PageCache
 
 log = logging.getLogger(__name__)
 MAX_DOWNLOADS = 256
+SIZE_REMEMBERED_FOR = 60.0
 
 
 class WrongSize(Vanished):
@@ -60,8 +63,10 @@ class CachedFiles:
         self._running: SingleFlight[None] = SingleFlight()
         self._starting: SingleFlight[SharedDownload | Content] = SingleFlight()
         self._metadata = MetadataCache(
-            self._stored, store.temp_dir, client, cache, self.open, counters
+            self._stored, store.temp_dir, client, cache, self.open, self._ranges, counters
         )
+        self._sizes: TTLCache[str, int] = TTLCache(4096, SIZE_REMEMBERED_FOR)
+        self._awaited: set[str] = set()
         self._slots = asyncio.Semaphore(MAX_DOWNLOADS)
 
     async def open(self, project: NormalizedName, file: File) -> Content:
@@ -72,10 +77,28 @@ class CachedFiles:
             found = await self._begin(project, file)
             if not isinstance(found, SharedDownload):
                 return found
+            self._note_client(project, file)
             await found.wait_for_start()
             return Streamed(found.size, found.read)
         # Nothing is fetched until a byte is read, so HEAD costs no download.
         return Streamed(file.size, partial(self._read, project, file))
+
+    async def open_for_parts(self, project: NormalizedName, file: File) -> Content:
+        """As `open`, for a HEAD or a range. A part of a cold file is passed on unchecked."""
+        if stored := await self.stored(project, file):
+            await self._correct_size(project, file, stored.size)
+            return stored
+        key = self._stored.key(project, file)
+        size = file.size or self._sizes.get(key)
+        if size is None and (size := await self._ranges(project, file).size()):
+            self._sizes[key] = size
+        if not size:
+            return await self.open(project, file)
+        return Streamed(size, partial(self._read_part, project, replace(file, size=size)))
+
+    def awaited_downloads(self) -> int:
+        """How many of the downloads under way a client has asked for."""
+        return len(self._awaited)
 
     async def stored(self, project: NormalizedName, file: File, suffix: str = "") -> Content | None:
         """The cached copy, if there is one. Nothing is downloaded."""
@@ -93,13 +116,42 @@ class CachedFiles:
     async def metadata(self, project: NormalizedName, file: File) -> bytes:
         return await self._metadata.get(project, file)
 
+    async def cheap_metadata(self, project: NormalizedName, file: File) -> bytes | None:
+        """None where it would take the download of a file that is larger than a ranged read."""
+        return await self._metadata.get_cheaply(project, file)
+
     async def close(self, timeout: float) -> None:
         await asyncio.gather(self._running.finish(timeout), self._metadata.close(timeout))
+
+    def _ranges(self, project: NormalizedName, file: File) -> RangeReader:
+        def count(size: int) -> None:
+            self._counters["upstream_bytes", self._name] += size
+
+        return RangeReader(self._client, file, partial(self._pages.new_link, project, file), count)
+
+    def _note_client(self, project: NormalizedName, file: File) -> None:
+        if (key := self._stored.key(project, file)) in self._downloads:
+            self._awaited.add(key)
+
+    async def _read_part(
+        self, project: NormalizedName, file: File, start: int, stop: int | None
+    ) -> AsyncGenerator[bytes, None]:
+        if stop is not None and stop - start != file.size:
+            with suppress(NoRange):
+                async with aclosing(self._ranges(project, file).chunks(start, stop)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+                return
+            self._sizes.pop(self._stored.key(project, file), None)
+        async with aclosing(self._read(project, file, start, stop)) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     async def _read(
         self, project: NormalizedName, file: File, start: int, stop: int | None
     ) -> AsyncGenerator[bytes, None]:
         found = await self._begin(project, file)
+        self._note_client(project, file)
 
         async def check_size() -> None:
             """A reader who names a stop has been told the page's size, and may have sent it on."""
@@ -168,6 +220,7 @@ class CachedFiles:
             log.warning("Could not fetch and keep %s for %s: %s", file.filename, self._name, error)
             raise
         finally:
+            self._awaited.discard(self._stored.key(project, file))
             del self._downloads[self._stored.key(project, file)]
 
     async def _keep_download(
@@ -178,3 +231,4 @@ class CachedFiles:
         await self._correct_size(project, file, size)
         row = self._stored.row(project, file, "", download.digests["sha256"], size)
         await self._stored.save(written.path, row, None, download.validator)
+        await self._metadata.confirm(project, file)

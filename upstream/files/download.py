@@ -19,7 +19,7 @@ MAX_BREAKS_WITHOUT_PROGRESS = 3
 MAX_BREAKS = 50
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-\d+/(\d{1,19}|\*)", re.IGNORECASE)
 _GZIP_MAGIC = b"\x1f\x8b"
-_LINK_REFUSED = (400, 401, 403, 404, 410)
+LINK_REFUSED = (400, 401, 403, 404, 410)
 """What one store or another answers to a signed link that has expired."""
 
 
@@ -31,7 +31,7 @@ class Unchanged(UpstreamError):
     """The upstream still has the copy that `unless` describes."""
 
 
-def _link(url: str) -> str:
+def quoted_link(url: str) -> str:
     """S3 reads a literal "+" in a path as a space. pip quotes it too."""
     path, mark, query = url.partition("?")
     host = path.find("/", len("https://"))
@@ -61,7 +61,7 @@ class Download:
         self.validator: tuple[str, str] | None = None
         """The header that asks whether this copy has changed, and its value."""
         self._client = client
-        self._url = _link(url)
+        self._url = quoted_link(url)
         self._hashes = hashes
         self._checked = best_hash(hashes)
         self._new_link = new_link
@@ -110,19 +110,6 @@ class Download:
             async for chunk in chunks:
                 await file.write(chunk)
 
-    async def read_range(self, start: int, stop: int) -> bytes | None:
-        """A part, unchecked, or None if the upstream does not serve parts."""
-        headers = {"Accept-Encoding": "identity", "Range": f"bytes={start}-{stop - 1}"}
-        async with self._client.request(self._url, headers) as response:
-            if response.headers.get("Content-Range") != f"bytes {start}-{stop - 1}/{self.size}":
-                return None
-            if codings(response):
-                return None
-            try:
-                return await response.content.readexactly(stop - start)
-            except asyncio.IncompleteReadError:
-                return None
-
     async def _connect(self, stack: AsyncExitStack) -> tuple[ClientResponse, bytes, int]:
         """The response, what was read of it, and how many of its first bytes we already have."""
         start = self.digests.size
@@ -154,10 +141,10 @@ class Download:
             if not self._is_encoded:
                 headers["Range"] = f"bytes={self.digests.size}-"
         response = await stack.enter_async_context(self._client.request(self._url, headers))
-        if response.status in _LINK_REFUSED and (new_link := self._new_link):
+        if response.status in LINK_REFUSED and (new_link := self._new_link):
             self._new_link = None
-            if (url := await new_link()) and _link(url) != self._url:
-                self._url = _link(url)
+            if (url := await new_link()) and quoted_link(url) != self._url:
+                self._url = quoted_link(url)
                 return await self._request(stack)
         if response.status == 304 and self._unless:
             raise Unchanged(f"{self.filename} has not changed")

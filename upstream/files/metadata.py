@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -16,25 +17,36 @@ from wheelgate.core.errors import (
     StorageError,
     TooLarge,
     UpstreamError,
+    WheelgateError,
 )
 from wheelgate.core.model import ANY_KEY, METADATA, Content, File, Streamed, best_hash
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.single_flight import SingleFlight
+from wheelgate.core.units import KIB, MIB
 from wheelgate.formats.archives import MAX_METADATA
 from wheelgate.formats.core_metadata import parse_fields, summary_of
 from wheelgate.store.blobs.content import read_whole
 from wheelgate.store.blobs.metadata import metadata_of_content
 from wheelgate.store.blobs.temp_files import TempDir
 from wheelgate.upstream.files.download import Download
+from wheelgate.upstream.files.ranges import NoRange, RangeReader
 from wheelgate.upstream.files.stored import StoredFiles
 from wheelgate.upstream.http.client import Client
 from wheelgate.upstream.pages.cache import PageCache
 
 log = logging.getLogger(__name__)
+SMALL_WHEEL = 48 * KIB
+"""Up to this size, the whole wheel costs less than ranges of it."""
+RANGES_RETRIED_AFTER = 60.0
+ALWAYS_BY_RANGE = 4 * MIB
+"""Some proxies serve ranges only of what they hold, so for a larger wheel we ask every time."""
 
 
 class MetadataCache:
-    """Gets a file's metadata from the store, from the upstream, or out of the file itself."""
+    """Gets a file's metadata from the store, from the upstream, or out of the file itself.
+
+    What comes from ranges of a wheel is unverified until `confirm` has seen the whole.
+    """
 
     def __init__(
         self,
@@ -43,6 +55,7 @@ class MetadataCache:
         client: Client,
         pages: PageCache,
         open_file: Callable[[NormalizedName, File], Awaitable[Content]],
+        ranges: Callable[[NormalizedName, File], RangeReader],
         counters: Counters,
     ) -> None:
         self._stored = stored
@@ -51,52 +64,105 @@ class MetadataCache:
         self._pages = pages
         self._open_file = open_file
         self._counters = counters
-        self._getting: SingleFlight[bytes] = SingleFlight()
+        self._ranges = ranges
+        self._no_ranges_until = 0.0
+        self._getting: SingleFlight[bytes | None] = SingleFlight()
+        self._extracting: SingleFlight[bytes] = SingleFlight()
         self._saving: SingleFlight[None] = SingleFlight()
         self._unsaved: dict[str, bytes] = {}
 
     async def get(self, project: NormalizedName, file: File) -> bytes:
+        if (body := await self.get_cheaply(project, file)) is not None:
+            return body
+        work = partial(self._from_whole_file, project, file)
+        return await self._extracting.share(self._stored.key(project, file), work)
+
+    async def get_cheaply(self, project: NormalizedName, file: File) -> bytes | None:
+        """None if only a download of the whole file can tell, and the file is not small."""
         work = partial(self._get, project, file)
         return await self._getting.share(self._stored.key(project, file), work)
 
-    async def close(self, timeout: float) -> None:
-        await asyncio.gather(self._saving.finish(timeout), self._getting.finish(timeout))
+    async def confirm(self, project: NormalizedName, file: File) -> None:
+        """Replace stored metadata that no hash vouches for, if the cached wheel disagrees.
 
-    async def _get(self, project: NormalizedName, file: File) -> bytes:
-        key = self._stored.key(project, file) + METADATA
-        if key in self._unsaved:
-            return self._unsaved[key]
+        Called after either is stored, so the later of the two finds both, in any process.
+        """
+        if not file.filename.endswith(".whl") or best_hash(file.metadata or {}):
+            return
+        try:
+            wheel = await self._stored.open(project, file)
+            if not wheel or (held := await self._read_stored(project, file)) is None:
+                return
+            body = await metadata_of_content(wheel, file.filename, self._temp_dir)
+            if body != held:
+                log.warning("The metadata served for %s was not the wheel's own", file.filename)
+                if file.key != ANY_KEY:
+                    await self._correct_page(project, file, body)
+                await self._store(project, file, body)
+        except WheelgateError as error:
+            log.warning("Could not check the metadata of %s: %s", file.filename, error)
+
+    async def close(self, timeout: float) -> None:
+        flights = (self._saving, self._getting, self._extracting)
+        await asyncio.gather(*(each.finish(timeout) for each in flights))
+
+    async def _read_stored(self, project: NormalizedName, file: File) -> bytes | None:
         if stored := await self._stored.open(project, file, METADATA):
             with suppress(StorageError):
-                body = await read_whole(stored, MAX_METADATA, file.filename + METADATA)
-                if _matches_page(file, body):
-                    return body
-        body = await self._find(project, file)
-        self._unsaved[key] = body
-        self._saving.start(key, partial(self._save, project, file, body))
-        return body
+                return await read_whole(stored, MAX_METADATA, file.filename + METADATA)
+        return None
 
-    async def _find(self, project: NormalizedName, file: File) -> bytes:
-        inside = None
-        if file.filename.endswith(".whl") and await self._stored.open(project, file):
+    async def _get(self, project: NormalizedName, file: File) -> bytes | None:
+        key = self._stored.key(project, file)
+        body = self._unsaved.get(key) or await self._read_stored(project, file)
+        if body is not None and _matches_page(file, body):
+            return body
+        if key in self._extracting:
+            return None
+        is_wheel = file.filename.endswith(".whl")
+        is_cached = is_wheel and await self._stored.open(project, file) is not None
+        if is_cached:
             with suppress(UpstreamError):  # A cached wheel needs no upstream, which may be down.
-                inside = await self._extract(project, file)
-        if inside and _matches_page(file, inside):
-            return inside
+                if _matches_page(file, body := await self._extract(project, file)):
+                    return self._keep(project, file, body, is_verified=True)
         self._counters["cache_misses", "metadata"] += 1
         if body := await self._download(project, file):
-            return body
-        body = inside or await self._extract(project, file)
+            return self._keep(project, file, body, is_verified=False)
+        if is_cached or (file.size is not None and file.size <= SMALL_WHEEL):
+            return await self._from_whole_file(project, file)
+        if is_wheel and (body := await self._from_ranges(project, file)):
+            return self._keep(project, file, body, is_verified=False)
+        return None
+
+    async def _from_ranges(self, project: NormalizedName, file: File) -> bytes | None:
+        is_large = file.size is None or file.size > ALWAYS_BY_RANGE
+        if time.monotonic() < self._no_ranges_until and not is_large:
+            return None
+        try:
+            body = await self._ranges(project, file).wheel_metadata()
+        except NoRange as error:
+            if error.is_ignored:
+                self._no_ranges_until = time.monotonic() + RANGES_RETRIED_AFTER
+            return None
+        self._no_ranges_until = 0.0
+        return body if _matches_page(file, body) else None
+
+    async def _from_whole_file(self, project: NormalizedName, file: File) -> bytes:
+        body = await self._extract(project, file)
         if not _matches_page(file, body):
             message = f"The metadata in {file.filename} is not what its page promises"
             if file.key == ANY_KEY or not body:
                 raise UpstreamError(message)
             log.warning("%s; the file has the right hash, so the page is corrected", message)
-            hashes = {"sha256": hashlib.sha256(body).hexdigest()}
-            await self._pages.amend(
-                project, file, lambda each: replace(each, metadata=hashes, corrected=True)
-            )
-        return body
+            await self._correct_page(project, file, body)
+        return self._keep(project, file, body, is_verified=True)
+
+    async def _correct_page(self, project: NormalizedName, file: File, body: bytes) -> None:
+        """With its hash on the page, no process serves any other metadata for the file."""
+        hashes = {"sha256": hashlib.sha256(body).hexdigest()}
+        await self._pages.amend(
+            project, file, lambda each: replace(each, metadata=hashes, corrected=True)
+        )
 
     async def _download(self, project: NormalizedName, file: File) -> bytes | None:
         """The upstream's own metadata file, or None if it has no valid one."""
@@ -128,16 +194,29 @@ class MetadataCache:
         except Invalid as error:
             raise UpstreamError(str(error)) from error
 
-    async def _save(self, project: NormalizedName, file: File, body: bytes) -> None:
-        """Runs in the background, so that the response need not wait for a sync to disk."""
+    def _keep(self, project: NormalizedName, file: File, body: bytes, is_verified: bool) -> bytes:
+        """Store it in the background, so that the response need not wait for a sync to disk."""
+        key = self._stored.key(project, file)
+
+        async def save() -> None:
+            try:
+                await self._store(project, file, body)
+            finally:
+                del self._unsaved[key]
+            if not is_verified:
+                await self.confirm(project, file)
+
+        if key not in self._saving:
+            self._unsaved[key] = body
+            self._saving.start(key, save)
+        return body
+
+    async def _store(self, project: NormalizedName, file: File, body: bytes) -> None:
         row = self._stored.row(project, file, METADATA, hashlib.sha256(body).hexdigest(), len(body))
-        try:
-            if await self._stored.make_room(len(body)):
-                with self._temp_dir.new() as written:
-                    written.append(body)
-                    await self._stored.save(written.path, row, summary_of(parse_fields(body)))
-        finally:
-            del self._unsaved[self._stored.key(project, file) + METADATA]
+        if await self._stored.make_room(len(body)):
+            with self._temp_dir.new() as written:
+                written.append(body)
+                await self._stored.save(written.path, row, summary_of(parse_fields(body)))
 
 
 def _metadata_url(url: str) -> str:

@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
-from wheelgate.core.errors import DiskFull, Unavailable, UpstreamError, WheelgateError
-from wheelgate.core.units import KIB, MIB
+from wheelgate.core.errors import DiskFull, Unavailable, WheelgateError
+from wheelgate.core.units import KIB
 from wheelgate.store.blobs.temp_files import TempFile
 from wheelgate.upstream.files.download import Download
 
 CHUNK = 256 * KIB
 WATCH_INTERVAL = 0.01
-SHORT_RANGE = 4 * MIB
-LONG_WAIT = 16 * MIB
 
 
 class SharedDownload:
@@ -111,9 +109,6 @@ class SharedDownload:
 
     async def read(self, start: int, stop: int | None) -> AsyncGenerator[bytes, None]:
         """The last byte is held back until the whole file is verified."""
-        if part := await self._read_range_directly(start, stop):
-            yield part
-            return
         position = start
         while True:
             ready = self._available if stop is None else min(self._available, stop)
@@ -133,15 +128,6 @@ class SharedDownload:
                 return
             else:
                 await self._progress.wait()
-
-    async def _read_range_directly(self, start: int, stop: int | None) -> bytes | None:
-        """uv and Poetry read a wheel's last bytes first, and would time out on a large one."""
-        if self.size is None or stop is None or stop - start > SHORT_RANGE:
-            return None
-        if self.size - self._available > LONG_WAIT:
-            with suppress(UpstreamError):
-                return await self.download.read_range(start, stop)
-        return None
 
     async def _pass_through(self, position: int, stop: int | None) -> AsyncGenerator[bytes, None]:
         """With no room on disk, this reader carries on alone from what was written."""
