@@ -2,6 +2,7 @@
 
 import re
 from email.parser import BytesHeaderParser
+from functools import lru_cache
 from typing import IO
 
 from packaging.metadata import RawMetadata
@@ -52,11 +53,16 @@ def check_wheel(archive: IO[bytes], filename: str, metadata: bytes) -> None:
         with open_zip(archive, filename) as zipped:
             entry = zipped.getinfo(f"{_dist_info(zipped.namelist(), filename)}/WHEEL")
             wheel_file = read_zipped(zipped, entry, filename, 64 * KIB)
-        version = BytesHeaderParser().parsebytes(wheel_file)["Wheel-Version"]
+        version = _wheel_version(wheel_file)
     except DAMAGE as error:
         raise Invalid(f"{filename} is not a readable archive: {error}") from error
-    if not re.fullmatch(r"\s*1\.[0-9]+\s*", str(version)):
-        raise Invalid(f"The Wheel-Version of {filename} is {str(version)[:20]!r}, not 1.x")
+    if not re.fullmatch(r"\s*1\.[0-9]+\s*", version):
+        raise Invalid(f"The Wheel-Version of {filename} is {version[:20]!r}, not 1.x")
+
+
+@lru_cache(16)  # A build tool writes the same few files again and again.
+def _wheel_version(wheel_file: bytes) -> str:
+    return str(BytesHeaderParser().parsebytes(wheel_file)["Wheel-Version"])
 
 
 def _dist_info(names: list[str], filename: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from wheelgate.core.names import (
     stem,
     version_of,
 )
+from wheelgate.core.units import KIB
 from wheelgate.formats.archives import read_metadata
 from wheelgate.formats.core_metadata import parse_fields, summary_of
 from wheelgate.formats.installable import check_requirements, check_requires_python, check_wheel
@@ -27,7 +29,12 @@ from wheelgate.store.tables.hosted import HostedFile
 FORM_DIGESTS = {"sha256_digest": "sha256", "md5_digest": "md5", "blake2_256_digest": "blake2_256"}
 _FILE_TYPES = {"bdist_wheel": "wheel", "sdist": "sdist"}
 MAX_FILENAME = 240
+QUICK_METADATA = 64 * KIB
 _FILENAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._+!-]{{0,{MAX_FILENAME - 1}}}")
+
+
+class NotQuick(Exception):
+    """The file's metadata is long enough that checking it may take seconds."""
 
 
 class Distribution(NamedTuple):
@@ -40,6 +47,7 @@ class Distribution(NamedTuple):
     """The project's from now on, unless it is empty."""
 
 
+@lru_cache(64)  # An upload asks twice: for its form, and for its file.
 def check_filename(filename: str, project: NormalizedName) -> str:
     """Validate a filename, and return the version that it names."""
     if not _FILENAME.fullmatch(filename):
@@ -124,7 +132,13 @@ def check_form(
 
 
 def inspect(
-    path: Path, digests: Digests, index: str, project: NormalizedName, filename: str
+    path: Path,
+    digests: Digests,
+    index: str,
+    project: NormalizedName,
+    filename: str,
+    *,
+    only_if_quick: bool = False,
 ) -> Distribution:
     """Validate an uploaded file, and describe it.
 
@@ -133,6 +147,8 @@ def inspect(
     version = check_filename(filename, project)
     with disk_errors(), path.open("rb") as archive:
         metadata = read_metadata(archive, filename)
+        if only_if_quick and len(metadata or b"") > QUICK_METADATA:
+            raise NotQuick
         fields = parse_fields(metadata or b"")
         name, inside = fields.get("name", "").strip(), fields.get("version", "").strip()
         is_same = fold(name) == project and is_version_of(inside, filename, version)

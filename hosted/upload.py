@@ -2,22 +2,30 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from wheelgate.core.errors import Conflict, StorageError
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.times import iso
+from wheelgate.core.units import KIB
 from wheelgate.formats.installable import check_requires_python
-from wheelgate.hosted.distributions import Distribution, inspect
+from wheelgate.hosted.distributions import Distribution, NotQuick, inspect
 from wheelgate.store.blobs import references
 from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import Digests
+from wheelgate.store.db.database import Database
 from wheelgate.store.store import Store
 from wheelgate.store.tables import hosted, journal
 from wheelgate.store.tables.hosted import HostedFile
+
+GROUPED_SIZE = 512 * KIB
+"""Wheels up to this size share a commit. Other files could keep a group waiting, so go alone."""
 
 
 def check_new_file(connection: Connection, row: HostedFile) -> HostedFile | None:
@@ -35,15 +43,58 @@ def check_new_file(connection: Connection, row: HostedFile) -> HostedFile | None
 def add_files(connection: Connection, blobs: Blobs, actor: str, *added: Distribution) -> None:
     """Write these files' rows, each with its journal row."""
     rows, metadata = [new.row for new in added], {}
+    summaries: dict[tuple[str, NormalizedName], str] = {}
     for new in added:
+        key = new.row.index_name, new.row.project
+        summaries[key] = new.summary or summaries.get(key, "")
         references.ensure(blobs, new.path, new.row.sha256)
         if new.metadata and new.row.metadata_sha256:
             metadata[new.row.metadata_sha256] = new.metadata
     hosted.save_metadata(connection, metadata)
-    for key, summary in {(n.row.index_name, n.row.project): n.summary for n in added}.items():
-        hosted.own(connection, *key, summary)
+    hosted.own_all(connection, summaries)
     hosted.save(connection, *rows)
     journal.append(connection, actor, (row.entry("add file") for row in rows))
+
+
+class _Upload(NamedTuple):
+    blobs: Blobs
+    actor: str
+    inspect: Callable[[], Distribution]
+
+
+async def _store(db: Database, uploads: list[_Upload]) -> list[bool]:
+    """Check the files, sync their blobs, then commit their rows. Gives whether each is new."""
+    blobs = uploads[0].blobs
+
+    def prepare() -> list[tuple[str, Distribution]]:
+        checked = [(upload.actor, upload.inspect()) for upload in uploads]
+        blobs.put({new.row.sha256: new.path for _, new in checked})
+        return checked
+
+    return await db.write(_commit, blobs, await asyncio.to_thread(prepare))
+
+
+def _commit(
+    connection: Connection, blobs: Blobs, checked: list[tuple[str, Distribution]]
+) -> list[bool]:
+    """The outcome is that of committing each actor's file in turn."""
+    now, actor = iso(time.time()), checked[0][0]
+    unwritten: dict[tuple[str, str, str], Distribution] = {}
+    are_new = []
+    for uploader, new in checked:
+        row = new.row._replace(upload_time=new.row.upload_time or now)
+        key = row.index_name, row.project, row.identity
+        if key in unwritten or uploader != actor:
+            add_files(connection, blobs, actor, *unwritten.values())
+            unwritten, actor = {}, uploader
+        if admitted := check_new_file(connection, row):
+            unwritten[key] = new._replace(row=admitted)
+        elif new.metadata and row.metadata_sha256:  # The same bytes again repair what is damaged.
+            hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
+        are_new.append(admitted is not None)
+    if unwritten:
+        add_files(connection, blobs, actor, *unwritten.values())
+    return are_new
 
 
 async def publish(
@@ -63,29 +114,22 @@ async def publish(
     `requires_python` is used for a file whose metadata does not say.
     """
 
-    def prepare() -> Distribution:
+    def check(only_if_quick: bool) -> Distribution:
         check_requires_python(requires_python)
-        inspected = inspect(path, digests, index, project, filename)
-        store.blobs.put({inspected.row.sha256: path})
-        return inspected
-
-    def commit(connection: Connection, new: Distribution) -> bool:
+        new = inspect(path, digests, index, project, filename, only_if_quick=only_if_quick)
         row = new.row._replace(
-            upload_time=upload_time or iso(time.time()),
-            requires_python=new.row.requires_python or requires_python,
+            upload_time=upload_time, requires_python=new.row.requires_python or requires_python
         )
-        if admitted := check_new_file(connection, row):
-            add_files(connection, store.blobs, actor, new._replace(row=admitted))
-        elif new.metadata and row.metadata_sha256:  # The same bytes again repair what is damaged.
-            hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
-        return admitted is not None
+        return new._replace(row=row)
 
-    distribution = await asyncio.to_thread(prepare)
     try:
-        return await store.db.write(commit, distribution)
+        if filename.endswith(".whl") and digests.size <= GROUPED_SIZE:
+            with suppress(NotQuick):
+                quick = _Upload(store.blobs, actor, partial(check, only_if_quick=True))
+                return await store.db.grouped(_store, quick)
+        alone = _Upload(store.blobs, actor, partial(check, only_if_quick=False))
+        return (await _store(store.db, [alone]))[0]
     except Conflict:
         with suppress(StorageError):  # The conflict is what the uploader needs to hear of.
-            await store.db.write_nondurable(
-                references.release, store.blobs, [distribution.row.sha256]
-            )
+            await store.db.write_nondurable(references.release, store.blobs, [digests["sha256"]])
         raise

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
@@ -20,6 +20,7 @@ from wheelgate.store.blobs.copying import for_each
 from wheelgate.store.db import changes, schema
 from wheelgate.store.db.changes import Change, ChangeCounter, DependencyTracker
 from wheelgate.store.db.engines import READERS, Engine
+from wheelgate.store.db.group_commit import GroupCommit
 from wheelgate.store.db.migrate import current_revision, migrate
 from wheelgate.store.db.statements import last_id
 from wheelgate.store.db.write_lock import (
@@ -34,6 +35,7 @@ from wheelgate.store.db.write_lock import (
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 Work = Callable[Concatenate[Connection, P], T]
 ATTEMPTS = 4
 STEPS_AT_ONCE = 8
@@ -74,6 +76,7 @@ class Database:
         self._readers = ThreadPoolExecutor(READERS, "read")
         self._writer = ThreadPoolExecutor(1, "write")
         self._catching_up: SingleFlight[None] = SingleFlight()
+        self._groups: dict[object, GroupCommit[Any, Any]] = {}
 
     def set_timeouts(self, timeouts: Timeouts) -> None:
         """Replace the timeouts, which at first are a command's."""
@@ -134,6 +137,19 @@ class Database:
         `work` may be rolled back and run again: see WriteTransaction.
         """
         return await self._write(lambda connection: work(connection, *args, **kwargs), True)
+
+    async def grouped(
+        self, write: Callable[["Database", list[Item]], Awaitable[list[T]]], item: Item
+    ) -> T:
+        """Call `write` once for this item and the others that wait for it.
+
+        `write` is a module's function, and gives a result for each item. If it fails, each item is
+        tried alone, so it must be safe to repeat.
+        """
+        if write not in self._groups:
+            self._groups[write] = GroupCommit(partial(write, self))
+        result: T = await self._groups[write].submit(item)
+        return result
 
     async def write_nondurable(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Like `write`, for what can be fetched again: a power cut may undo it."""

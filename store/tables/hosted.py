@@ -70,8 +70,17 @@ def summary(connection: Connection, index: str, project: NormalizedName) -> str 
 
 
 def own(connection: Connection, index: str, project: NormalizedName, summary: str | None) -> None:
-    row = {"index_name": index, "project": project, "summary": summary or ""}
-    upsert(connection, hosted_projects, row, replace=["summary"] if summary else [])
+    own_all(connection, {(index, project): summary or ""})
+
+
+def own_all(connection: Connection, summaries: Mapping[tuple[str, NormalizedName], str]) -> None:
+    """By index and project. An empty summary leaves the stored one."""
+    rows = [
+        {"index_name": index, "project": project, "summary": summary}
+        for (index, project), summary in summaries.items()
+    ]
+    upsert(connection, hosted_projects, *(r for r in rows if r["summary"]), replace=["summary"])
+    upsert(connection, hosted_projects, *(r for r in rows if not r["summary"]), replace=[])
 
 
 def disown(connection: Connection, index: str, project: NormalizedName) -> None:
