@@ -1,6 +1,7 @@
 """The Simple API."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from aiohttp import hdrs, web
 
@@ -13,13 +14,23 @@ from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.negotiation import page_format, takes_gzip
 from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.responses import CachedResponse, page_response
-from wheelgate.gateway.http.routing import At, Route, redirect
+from wheelgate.gateway.http.routing import At, Handler, Route, redirect
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.services.read_ahead import ReadAhead
+
+if TYPE_CHECKING:
+    from wheelgate.overlay.views import View
 
 
 def files_folder(to_root: str, index: str, project: NormalizedName) -> str:
     return f"{to_root}packages/{index}/{project}/"
+
+
+def simple_routes(prefix: str, project: Handler, projects: Handler) -> list[Route]:
+    return [
+        Route("GET", prefix + pattern, At.INDEX | At.MOUNT, permissions.read, handler, "listing")
+        for pattern, handler in (("/simple/{project}/?", project), ("/simple/?", projects))
+    ]
 
 
 class SimpleRoutes:
@@ -31,21 +42,11 @@ class SimpleRoutes:
         self._responses = responses
 
     def routes(self) -> list[Route]:
-        return [
-            Route(
-                "GET",
-                "/simple/{project}/?",
-                At.INDEX | At.MOUNT,
-                permissions.read,
-                self.project,
-                "listing",
-            ),
-            Route(
-                "GET", "/simple/?", At.INDEX | At.MOUNT, permissions.read, self.projects, "listing"
-            ),
-        ]
+        return simple_routes("", self.project, self.projects)
 
-    async def project(self, context: RequestContext) -> web.StreamResponse:
+    async def project(
+        self, context: RequestContext, view: "View | None" = None
+    ) -> web.StreamResponse:
         index, project = context.index, context.project
         if not context.path.endswith("/"):
             return redirect(context, f"{project}/")
@@ -61,6 +62,8 @@ class SimpleRoutes:
 
         async def build() -> tuple[CachedResponse, Lookup]:
             page, found = await self._catalog.page(index, Query(project))
+            if view:
+                page = await compute(len(page.files), partial(view.narrow, page))
             agent = context.request.headers.get(hdrs.USER_AGENT, "")
             self._read_ahead.page_read(index, page, agent)
             write = render.page_json if form == render.JSON else render.page_html
@@ -72,7 +75,12 @@ class SimpleRoutes:
 
             return await compute(len(page.files), prepare), found
 
+        async def build_view() -> CachedResponse:
+            return (await build())[0]
+
         responses = self._responses
+        if view:  # Never on disk, where there would be no end to them either.
+            return await responses.serve(context, (*key, view), build_view, is_view=True)
         return await responses.serve(context, key, responses.with_disk(key, subject, probe, build))
 
     async def projects(self, context: RequestContext) -> web.StreamResponse:

@@ -22,6 +22,7 @@ from wheelgate.gateway.routes.signatures import SignatureRoutes
 from wheelgate.gateway.routes.simple import SimpleRoutes
 from wheelgate.gateway.routes.statistics import StatisticsRoutes
 from wheelgate.gateway.routes.uploads import UploadRoutes
+from wheelgate.gateway.routes.views import ViewRoutes
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.gateway.web.account import AccountPages
 from wheelgate.gateway.web.page_context import PageMiddleware
@@ -71,8 +72,9 @@ class Site:
         app, responses, usage, ahead = self._app, self.responses, self._usage, self.read_ahead
         settings, db, blobs = app.settings, app.store.db, app.store.blobs
         indexes, catalog, access = app.indexes, app.catalog, app.access
+        simple = SimpleRoutes(catalog, responses, ahead)
         return [
-            *SimpleRoutes(catalog, responses, ahead).routes(),
+            *simple.routes(),
             *FileRoutes(
                 settings, indexes, catalog, access, blobs, responses, usage, ahead
             ).routes(),
@@ -82,6 +84,7 @@ class Site:
             *JsonRoutes(indexes, catalog, responses, self._forwarding).routes(),
             *SignatureRoutes(settings.graph, db, catalog, responses).routes(),
             *StatisticsRoutes(db, access, responses, usage, app.mirrors).routes(),
+            *ViewRoutes(simple).routes(),
         ]
 
     def _routes_for_people(self) -> list[Route]:

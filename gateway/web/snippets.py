@@ -34,23 +34,23 @@ class Address(NamedTuple):
         parts = urlsplit(self.base)
         return parts.netloc if parts.scheme == "http" and parts.hostname not in _LOOPBACK else ""
 
-    def for_shell(self) -> str:
-        scheme, _, rest = f"{self.url}/simple/".partition("://")
+    def for_shell(self, view: str = "") -> str:
+        scheme, _, rest = f"{self.url}{view}/simple/".partition("://")
         if not self.needs_token:
             return shlex.quote(f"{scheme}://{rest}")
         return f'"{scheme}://__token__:$TOKEN@' + re.sub(r'([\\"$`])', r"\\\1", rest) + '"'
 
 
-def install_command(address: Address, requirement: str) -> str:
+def install_command(address: Address, requirement: str, view: str = "") -> str:
     host = address.untrusted_host
     trust = f" --trusted-host {shlex.quote(host)}" if host else ""
-    return f"pip install {shlex.quote(requirement)} --index-url {address.for_shell()}{trust}"
+    return f"pip install {shlex.quote(requirement)} --index-url {address.for_shell(view)}{trust}"
 
 
 def snippets(address: Address, mirrored: Address | None) -> list[Snippet]:
     """`mirrored` is the index, or else its first layer, that has the serials a mirror needs."""
     installers = (each(address) for each in (_pip, _uv, _poetry, _twine))
-    return [*installers, _bandersnatch(address.index_name, mirrored)]
+    return [*installers, _bandersnatch(address.index_name, mirrored), _views(address)]
 
 
 def _pip(address: Address) -> Snippet:
@@ -58,6 +58,21 @@ def _pip(address: Address) -> Snippet:
     if host := address.untrusted_host:
         lines.append(f"pip config set global.trusted-host {shlex.quote(host)}")
     return Snippet("pip", "Run once.", "\n".join(lines))
+
+
+def _views(address: Address) -> Snippet:
+    where = (
+        "Shorter pages for one Python and platform, which pip reads faster, or only the files "
+        "uploaded by a date. Put in your own; they combine as at/…/for/…. Locking needs the full "
+        "index: a lock made through for/ lacks the files of other platforms."
+    )
+    lines = [
+        "# For one Python, on linux, musl, macos or windows",
+        install_command(address, "PROJECT", "/for/3.12-linux"),
+        "# As of a date",
+        install_command(address, "PROJECT", "/at/2026-10-01"),
+    ]
+    return Snippet("Views", where, "\n".join(lines))
 
 
 def _uv(address: Address) -> Snippet:

@@ -31,6 +31,7 @@ def table(upstream):
         ),
         *("/local/serversig/classified", ACME.path("main"), upstream.path(LIB), PAGE, "/-/tokens"),
         *("/-/indexes/local", "/-/api/tokens", f"{API}/explain"),
+        *("/main/for/3.12-linux/simple/", "/at/2026-10-01/simple/classified/"),
         f"/packages/main/classified/?file={ACME.filename}",
     ]
     public = [

@@ -23,7 +23,7 @@ async def test_home_draws_the_layers_and_its_pip_snippet_works(gate, tmp_path):
     await gate.publish(wheel("acme"))
     home = await (await signed_in(gate)).get("/")
     assert home.texts(".overlay li .heading > a") == ["local", "pypi"]
-    assert home.texts(".tabs label") == ["pip", "uv", "Poetry", "twine", "bandersnatch"]
+    assert home.texts(".tabs label") == ["pip", "uv", "Poetry", "twine", "bandersnatch", "Views"]
     script = f"unset PIP_CONFIG_FILE\n{home.tree.css_first('.panel pre').text()} --user"
     await run("sh", "-c", script, cwd=tmp_path, env={"TOKEN": gate.admin, "PATH": f"{BIN}:/bin"})
     assert gate.index_url() in next(tmp_path.rglob("pip.conf")).read_text()

@@ -26,6 +26,17 @@ async def test_twine_and_uv(gate, tmp_path):
     assert wheel("acme").sha256 in (tmp_path / "uv.lock").read_text()
 
 
+async def test_views(gate, upstream, tmp_path):
+    upstream.add(wheel("lib"))
+    upstream.add(wheel("lib", "2.0"), upload_time="2026-10-02T00:00:00Z")
+    script = (await snippet(gate, "Views")).replace("PROJECT", "lib --dry-run")
+    env = {"TOKEN": gate.admin, "PATH": f"{BIN}:/bin"}
+    lines = (await run("sh", "-ec", script, cwd=tmp_path, env=env)).out.splitlines()
+    assert [line.split()[-1] for line in lines if "Would" in line] == ["lib-2.0", "lib-1.0"]
+    page = await (await signed_in(gate)).get("/")
+    assert "Locking needs the full index" in page.texts(".panel p")[-1]
+
+
 @pytest.mark.services
 @pytest.mark.parametrize(("index", "name"), [("main", "acme"), ("pypi", "lib")])
 async def test_bandersnatch(gate, upstream, tmp_path, index, name):
