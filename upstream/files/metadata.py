@@ -37,6 +37,10 @@ from wheelgate.upstream.pages.cache import PageCache
 log = logging.getLogger(__name__)
 SMALL_WHEEL = 48 * KIB
 """Up to this size, the whole wheel costs less than ranges of it."""
+LULL = 0.1
+LONGEST_UNSAVED = 3.0
+"""Storing costs as much as fetching, so in a burst of ranged reads it waits, up to this long."""
+MOST_UNSAVED = 16 * MIB
 RANGES_RETRIED_AFTER = 60.0
 ALWAYS_BY_RANGE = 4 * MIB
 """Some proxies serve ranges only of what they hold, so for a larger wheel we ask every time."""
@@ -66,6 +70,8 @@ class MetadataCache:
         self._counters = counters
         self._ranges = ranges
         self._no_ranges_until = 0.0
+        self._ranges_read_at = -LULL
+        self._closing = asyncio.Event()
         self._getting: SingleFlight[bytes | None] = SingleFlight()
         self._extracting: SingleFlight[bytes] = SingleFlight()
         self._saving: SingleFlight[None] = SingleFlight()
@@ -90,8 +96,9 @@ class MetadataCache:
         if not file.filename.endswith(".whl") or best_hash(file.metadata or {}):
             return
         try:
-            wheel = await self._stored.open(project, file)
-            if not wheel or (held := await self._read_stored(project, file)) is None:
+            held = self._unsaved.get(self._stored.key(project, file))
+            wheel, stored = await self._stored.open_each(project, file, "", METADATA)
+            if not wheel or not (held := held or await _read(stored)):
                 return
             body = await metadata_of_content(wheel, file.filename, self._temp_dir)
             if body != held:
@@ -103,24 +110,21 @@ class MetadataCache:
             log.warning("Could not check the metadata of %s: %s", file.filename, error)
 
     async def close(self, timeout: float) -> None:
+        self._closing.set()
         flights = (self._saving, self._getting, self._extracting)
         await asyncio.gather(*(each.finish(timeout) for each in flights))
 
-    async def _read_stored(self, project: NormalizedName, file: File) -> bytes | None:
-        if stored := await self._stored.open(project, file, METADATA):
-            with suppress(StorageError):
-                return await read_whole(stored, MAX_METADATA, file.filename + METADATA)
-        return None
-
     async def _get(self, project: NormalizedName, file: File) -> bytes | None:
         key = self._stored.key(project, file)
-        body = self._unsaved.get(key) or await self._read_stored(project, file)
-        if body is not None and _matches_page(file, body):
+        if (body := self._unsaved.get(key)) and _matches_page(file, body):
+            return body
+        whole, stored = await self._stored.open_each(project, file, "", METADATA)
+        if (body := await _read(stored)) is not None and _matches_page(file, body):
             return body
         if key in self._extracting:
             return None
         is_wheel = file.filename.endswith(".whl")
-        is_cached = is_wheel and await self._stored.open(project, file) is not None
+        is_cached = is_wheel and whole is not None
         if is_cached:
             with suppress(UpstreamError):  # A cached wheel needs no upstream, which may be down.
                 if _matches_page(file, body := await self._extract(project, file)):
@@ -144,7 +148,7 @@ class MetadataCache:
             if error.is_ignored:
                 self._no_ranges_until = time.monotonic() + RANGES_RETRIED_AFTER
             return None
-        self._no_ranges_until = 0.0
+        self._no_ranges_until, self._ranges_read_at = 0.0, time.monotonic()
         return body if _matches_page(file, body) else None
 
     async def _from_whole_file(self, project: NormalizedName, file: File) -> bytes:
@@ -200,6 +204,7 @@ class MetadataCache:
 
         async def save() -> None:
             try:
+                await self._wait_for_lull()
                 await self._store(project, file, body)
             finally:
                 del self._unsaved[key]
@@ -211,12 +216,28 @@ class MetadataCache:
             self._saving.start(key, save)
         return body
 
+    async def _wait_for_lull(self) -> None:
+        deadline = time.monotonic() + LONGEST_UNSAVED
+        while (pause := min(self._ranges_read_at + LULL, deadline) - time.monotonic()) > 0:
+            if sum(map(len, self._unsaved.values())) > MOST_UNSAVED:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause + LULL):
+                    await self._closing.wait()
+                return
+
     async def _store(self, project: NormalizedName, file: File, body: bytes) -> None:
         row = self._stored.row(project, file, METADATA, hashlib.sha256(body).hexdigest(), len(body))
         if await self._stored.make_room(len(body)):
             with self._temp_dir.new() as written:
                 written.append(body)
                 await self._stored.save(written.path, row, summary_of(parse_fields(body)))
+
+
+async def _read(stored: Content | None) -> bytes | None:
+    with suppress(StorageError):
+        return await read_whole(stored, MAX_METADATA, "Stored metadata") if stored else None
+    return None
 
 
 def _metadata_url(url: str) -> str:

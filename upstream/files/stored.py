@@ -33,9 +33,17 @@ class StoredFiles:
 
     async def open(self, project: NormalizedName, file: File, suffix: str = "") -> Content | None:
         """The cached copy. A row whose blob has gone, or cannot be reached, is a miss."""
-        filename = file.filename + suffix
-        cached = await self._store.db.read(cached_files.of_project, self._name, project, filename)
-        row = cached.get(filename)
+        return (await self.open_each(project, file, suffix))[0]
+
+    async def open_each(
+        self, project: NormalizedName, file: File, *suffixes: str
+    ) -> list[Content | None]:
+        """As `open` for each suffix, with one query."""
+        names = [file.filename + suffix for suffix in suffixes]
+        cached = await self._store.db.read(cached_files.of_project, self._name, project, *names)
+        return [await self._open_row(file, cached.get(name)) for name in names]
+
+    async def _open_row(self, file: File, row: CachedFile | None) -> Content | None:
         if row is None or not cached_files.is_cached(file, row):
             return None
         with suppress(StorageError):
