@@ -28,7 +28,7 @@ async def _watch(server: Server, work: Awaitable[T]) -> tuple[T, list[Figure]]:
     """What `work` gives, a warm page's waits meanwhile, and the server's memory."""
     before = server.daemon.rss_mib()
     server.daemon.reset_peak_rss()
-    result, waits = await with_probes(server.page(WARM), work)
+    result, waits = await with_probes(server.page(WARM), work, from_due=False)
     peak = server.daemon.peak_rss_mib()
     return result, [*waits, Figure("peak RSS", peak, "MiB"), Figure("added", peak - before, "MiB")]
 

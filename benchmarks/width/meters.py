@@ -21,10 +21,13 @@ async def rate(label: str, checked: list[Answer], headers: Headers = JSON_PAGE) 
     return Figure(label, (await wrk.repeat(checked, headers, seconds=1)).rate, "req/s")
 
 
-async def with_probes(warm_url: str, work: Awaitable[T]) -> tuple[T, list[Figure]]:
+async def with_probes(
+    warm_url: str, work: Awaitable[T], from_due: bool = True
+) -> tuple[T, list[Figure]]:
     """Ask for a warm page on a fixed schedule until `work` is done.
 
     Each wait counts from when its request was due, so a stall weighs as much as it lasts.
+    Without `from_due` it counts from when it was sent: a steady 5 ms then builds up no backlog.
     """
     waits = []
     async with new_session() as session:
@@ -34,8 +37,8 @@ async def with_probes(warm_url: str, work: Awaitable[T]) -> tuple[T, list[Figure
         try:
             for due in itertools.count(started, _PROBE_INTERVAL):
                 await asyncio.sleep(due - time.perf_counter())
-                await fetch(session, warm_url)
-                waits.append((time.perf_counter() - due) * 1000)
+                answer = await fetch(session, warm_url)
+                waits.append((time.perf_counter() - due if from_due else answer.seconds) * 1000)
                 if task.done() and time.perf_counter() < due + 2 * _PROBE_INTERVAL:
                     break
         finally:
