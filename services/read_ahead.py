@@ -55,6 +55,8 @@ class _Traversal:
     machine: "Target"
     installs: bool
     """False for a client that is only locking, and so wants no wheel."""
+    is_parallel: bool
+    """True for uv, which asks for all that it needs at once."""
     projects_left: int = MAX_PROJECTS
 
 
@@ -99,6 +101,18 @@ class ReadAhead:
             self._want_wheel(traversal, project, file)
             self._fetch_dependencies(traversal, project, file, frozenset(), 0)
 
+    def expects_download(
+        self, index: str, project: NormalizedName, file: File, user_agent: str
+    ) -> bool:
+        """Whether uv, reading metadata that the upstream lacks, is about to want the wheel."""
+        traversal = self._traversal(index, [file], user_agent) if file.metadata is None else None
+        if not (traversal and traversal.installs and traversal.is_parallel):
+            return False
+        if not (file.filename.endswith(".whl") and traversal.machine.rank(file.filename)):
+            return False
+        count = self._started["expected", project] = self._started.get(("expected", project), 0) + 1
+        return count <= WHEELS_PER_PROJECT
+
     def file_read(self, file: File, user_agent: str) -> None:
         self._record_use(file.filename)
         self._downloaders[hash(user_agent)] = True
@@ -116,7 +130,7 @@ class ReadAhead:
         machine = machine_of(user_agent)
         if (installs := will_install(user_agent)) is None:
             installs = hash(user_agent) in self._downloaders
-        return machine and _Traversal(index, machine, installs)
+        return machine and _Traversal(index, machine, installs, user_agent.startswith("uv/"))
 
     def _record_use(self, name: str) -> bool:
         if was_ready := self._unused.pop(name, False):
@@ -192,6 +206,8 @@ class ReadAhead:
                 # A lock may read any wheel of a release, and a wrong guess here costs ranged reads.
                 if not (traversal.installs or file.filename.endswith("-none-any.whl")):
                     return
+                if traversal.installs and traversal.is_parallel:
+                    return  # It asks at once, and its wheel's download then gives the metadata.
                 self._want_wheel(traversal, page.name, file)
             self._record_fetch(file.filename + METADATA)
             self._fetch_dependencies(

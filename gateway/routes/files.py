@@ -161,7 +161,10 @@ class FileRoutes:
         cached_files = self._indexes.cached_files.get(file.layer)
         if name.endswith(METADATA):
             self._read_ahead.metadata_read(index, project, file, agent)
-            body = await source.metadata(project, file)
+            if cached_files and self._read_ahead.expects_download(index, project, file, agent):
+                body = await cached_files.metadata_before_file(project, file)
+            else:
+                body = await source.metadata(project, file)
             etag: str | None = hashlib.sha256(body).hexdigest()
             if cached_files and not file.metadata and lifetime == _IMMUTABLE:
                 lifetime = _UNTIL_VERIFIED

@@ -111,3 +111,10 @@ async def test_a_lock_fetches_no_wheel(gate, upstream, tmp_path, listed):
     assert "p2==1.0" in locked.out
     wheels = [request for request in upstream.requests if request.path.endswith(".whl")]
     assert ["Range" in request.headers for request in wheels] == [True] * 3 * bool(listed)
+
+
+async def test_an_install_by_uv_reads_each_wheel_once(gate, upstream, tmp_path):
+    chain = (wheel(f"p{n}", requires=[f"p{n + 1}"] * (n < 2), size=100_000) for n in range(3))
+    upstream.add(*chain, core_metadata=None, size=None)
+    assert len(await install("uv", gate.index_url(), "p0", cwd=tmp_path)) == 3
+    assert [request.headers.get("Range") for request in upstream.asked(".whl")] == [None] * 3

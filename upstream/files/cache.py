@@ -116,6 +116,10 @@ class CachedFiles:
     async def metadata(self, project: NormalizedName, file: File) -> bytes:
         return await self._metadata.get(project, file)
 
+    async def metadata_before_file(self, project: NormalizedName, file: File) -> bytes:
+        """For a client that will download the file next, which can then spare the ranged reads."""
+        return await self._metadata.get(project, file, is_wanted=True)
+
     async def cheap_metadata(self, project: NormalizedName, file: File) -> bytes | None:
         """None where it would take the download of a file that is larger than a ranged read."""
         return await self._metadata.get_cheaply(project, file)

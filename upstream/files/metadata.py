@@ -77,11 +77,13 @@ class MetadataCache:
         self._saving: SingleFlight[None] = SingleFlight()
         self._unsaved: dict[str, bytes] = {}
 
-    async def get(self, project: NormalizedName, file: File) -> bytes:
-        if (body := await self.get_cheaply(project, file)) is not None:
+    async def get(self, project: NormalizedName, file: File, is_wanted: bool = False) -> bytes:
+        """`is_wanted` says that the client will download the file too."""
+        key = self._stored.key(project, file)
+        body = await self._getting.share(key, partial(self._get, project, file, is_wanted))
+        if body is not None:
             return body
-        work = partial(self._from_whole_file, project, file)
-        return await self._extracting.share(self._stored.key(project, file), work)
+        return await self._extracting.share(key, partial(self._from_whole_file, project, file))
 
     async def get_cheaply(self, project: NormalizedName, file: File) -> bytes | None:
         """None if only a download of the whole file can tell, and the file is not small."""
@@ -114,7 +116,9 @@ class MetadataCache:
         flights = (self._saving, self._getting, self._extracting)
         await asyncio.gather(*(each.finish(timeout) for each in flights))
 
-    async def _get(self, project: NormalizedName, file: File) -> bytes | None:
+    async def _get(
+        self, project: NormalizedName, file: File, is_wanted: bool = False
+    ) -> bytes | None:
         key = self._stored.key(project, file)
         if (body := self._unsaved.get(key)) and _matches_page(file, body):
             return body
@@ -134,6 +138,10 @@ class MetadataCache:
             return self._keep(project, file, body, is_verified=False)
         if is_cached or (file.size is not None and file.size <= SMALL_WHEEL):
             return await self._from_whole_file(project, file)
+        if is_wanted:
+            size = file.size or (await self._open_file(project, file)).size
+            if size and size <= ALWAYS_BY_RANGE:
+                return None
         if is_wheel and (body := await self._from_ranges(project, file)):
             return self._keep(project, file, body, is_verified=False)
         return None
