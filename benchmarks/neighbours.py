@@ -28,7 +28,7 @@ async def _watch(server: Server, work: Awaitable[T]) -> tuple[T, list[Figure]]:
     """What `work` gives, a warm page's waits meanwhile, and the server's memory."""
     before = server.daemon.rss_mib()
     server.daemon.reset_peak_rss()
-    result, waits = await with_probes(server.page(WARM), work, from_due=False)
+    result, waits = await with_probes(server.page(WARM), work)
     peak = server.daemon.peak_rss_mib()
     return result, [*waits, Figure("peak RSS", peak, "MiB"), Figure("added", peak - before, "MiB")]
 
@@ -64,12 +64,7 @@ async def cold_misses(lab: Lab, count: int) -> Figures:
     async with aiohttp.ClientSession(connector=connector, auto_decompress=False) as session:
 
         async def burst() -> list[Answer]:
-            asked = []
-            for project in projects:
-                asked.append(asyncio.ensure_future(fetch(session, server.page(project))))
-                # The probes share this event loop, and must not be the ones to stall.
-                await asyncio.sleep(0)
-            return await asyncio.gather(*asked)
+            return await asyncio.gather(*(fetch(session, server.page(each)) for each in projects))
 
         answers, figures = await _watch(server, burst())
     for answer, project in zip(answers, projects, strict=True):

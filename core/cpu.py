@@ -28,24 +28,28 @@ _current = threading.local()
 
 
 class _Pacer:
-    """Lets a few tasks through in each turn of one loop, in the order that they came."""
+    """Lets a few tasks through in each turn of one loop.
+
+    Work that has begun goes first, so that a burst is not all half done, and in memory, at once.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.passed = 0
-        self.waiting: deque[asyncio.Future[None]] = deque()
+        self.begun: deque[asyncio.Future[None]] = deque()
+        self.new: deque[asyncio.Future[None]] = deque()
 
     def next_turn(self) -> None:
         self.passed = 0
-        while self.waiting and self.passed < PER_TURN:
-            if not (waiter := self.waiting.popleft()).done():
+        while (waiting := self.begun or self.new) and self.passed < PER_TURN:
+            if not (waiter := waiting.popleft()).done():
                 waiter.set_result(None)
                 self.passed += 1
         if self.passed:
             self.loop.call_soon(self.next_turn)
 
 
-async def pace() -> None:
+async def pace(is_new: bool = False) -> None:
     """Call it before a millisecond's work that hundreds of tasks may come to at once.
 
     The loop reads no socket until all that is ready has run, so they would stall every client.
@@ -58,7 +62,7 @@ async def pace() -> None:
     if pacer.passed < PER_TURN:
         pacer.passed += 1
     else:
-        pacer.waiting.append(waiter := loop.create_future())
+        (pacer.new if is_new else pacer.begun).append(waiter := loop.create_future())
         await waiter
 
 

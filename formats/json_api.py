@@ -10,7 +10,7 @@ from packaging.metadata import RawMetadata
 from wheelgate.core.batches import batches, yielding
 from wheelgate.core.model import File, Page
 from wheelgate.core.names import file_type, parse_version, version_of, version_order
-from wheelgate.formats.simple_render import file_url, listed_hashes
+from wheelgate.formats.simple_render import file_url, listed_hashes, offers_metadata
 
 Releases = dict[str, list[File]]
 
@@ -67,7 +67,7 @@ def _entry(file: File, folder: str) -> dict[str, object]:
         "upload_time_iso_8601": file.upload_time,
         "yanked": bool(file.yanked),
         "yanked_reason": _reason(file),
-        "core-metadata": file.metadata or file.metadata is not None or kind == "wheel",
+        "core-metadata": file.metadata or offers_metadata(file),
         "comment_text": None,
         "has_sig": False,
         "downloads": -1,

@@ -65,12 +65,12 @@ class _Builder:
     def __init__(
         self, settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
     ) -> None:
-        self.indexes = Indexes(settings.graph, settings.offline)
+        self._packed = PackedPageCache(settings.memory_cache // PACKED_SHARE)
+        self.indexes = Indexes(settings.graph, settings.offline, self._packed)
         self._settings = settings
         self._store = store
         self._negative_cache = negative_cache
         self._counters = counters
-        self._packed = PackedPageCache(settings.memory_cache // PACKED_SHARE)
         self._overrides = CachedQuery(store.db, OVERRIDES, overrides.every)
 
     def build(self, name: str) -> Index:

@@ -14,6 +14,7 @@ from wheelgate.overlay.advisories import Advisories
 from wheelgate.upstream.files.cache import CachedFiles
 from wheelgate.upstream.http.client import Client
 from wheelgate.upstream.index import CachedIndex
+from wheelgate.upstream.pages.cache import PackedPageCache
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Indexes:
 
     graph: IndexGraph
     offline: bool
+    packed_pages: PackedPageCache
     served: dict[str, Index] = field(default_factory=dict)
     sources: dict[str, FileSource] = field(default_factory=dict)
     """By a file's layer."""

@@ -1,49 +1,40 @@
 """Measuring a server while something else happens to it."""
 
 import asyncio
-import itertools
+import json
+import sys
 import time
+from asyncio.subprocess import PIPE
 from collections.abc import Awaitable
 from statistics import median
 from typing import TypeVar
 
-from benchmarks import wrk
-from benchmarks.client import JSON_PAGE, Answer, Headers, fetch, new_session
+from benchmarks import probe, wrk
+from benchmarks.client import JSON_PAGE, Answer, Headers
+from benchmarks.errors import require
 from benchmarks.figures import p99
 from benchmarks.servers import Server
 from benchmarks.width.lab import Figure, Figures
 
 T = TypeVar("T")
-_PROBE_INTERVAL = 0.002
 
 
 async def rate(label: str, checked: list[Answer], headers: Headers = JSON_PAGE) -> Figure:
     return Figure(label, (await wrk.repeat(checked, headers, seconds=1)).rate, "req/s")
 
 
-async def with_probes(
-    warm_url: str, work: Awaitable[T], from_due: bool = True
-) -> tuple[T, list[Figure]]:
-    """Ask for a warm page on a fixed schedule until `work` is done.
-
-    Each wait counts from when its request was due, so a stall weighs as much as it lasts.
-    Without `from_due` it counts from when it was sent: a steady 5 ms then builds up no backlog.
-    """
-    waits = []
-    async with new_session() as session:
-        await fetch(session, warm_url)
-        started = time.perf_counter()
-        task = asyncio.ensure_future(work)
-        try:
-            for due in itertools.count(started, _PROBE_INTERVAL):
-                await asyncio.sleep(due - time.perf_counter())
-                answer = await fetch(session, warm_url)
-                waits.append((time.perf_counter() - due if from_due else answer.seconds) * 1000)
-                if task.done() and time.perf_counter() < due + 2 * _PROBE_INTERVAL:
-                    break
-        finally:
-            task.cancel()
-    return task.result(), [
+async def with_probes(warm_url: str, work: Awaitable[T]) -> tuple[T, list[Figure]]:
+    """Ask for a warm page every 2 ms, one request at a time, until `work` is done."""
+    command = sys.executable, probe.__file__, warm_url, json.dumps(JSON_PAGE)
+    process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+    try:
+        require(bool(process.stdout and await process.stdout.readline()), "The probe did not start")
+        result = await work
+    finally:
+        printed, _ = await process.communicate(b"\n")
+    require(process.returncode == 0, f"The probe of {warm_url} failed")
+    waits = json.loads(printed)
+    return result, [
         Figure("warm page meanwhile, p99", p99(waits), "ms"),
         Figure("warm page meanwhile, worst", max(waits), "ms"),
     ]

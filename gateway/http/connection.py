@@ -76,7 +76,9 @@ class Server:
         connection = connection_of(request)
         connection.begin_response()
         try:
-            await pace()
+            if not connection.is_warm:
+                await pace(is_new=True)
+            connection.is_warm = False
             response = await self.handler(request)
             # aiohttp would do this itself, but would not say when the response is out.
             with suppress(ConnectionError):
@@ -136,12 +138,14 @@ class Connection(asyncio.Protocol):
 
     __slots__ = (
         *("_delegate", "_is_free", "_peer", "_server", "_transfer", "_unread", "idle_since"),
-        *("is_paused", "is_tls", "transport"),
+        *("is_paused", "is_tls", "is_warm", "transport"),
     )
 
     def __init__(self, server: Server) -> None:
         self.is_paused = False
         """Whether the client has yet to read much of what it was sent."""
+        self.is_warm = False
+        """Whether its next response is cached, so that it need not queue behind heavy work."""
         self.idle_since = server.clock
         self._server = server
         self._is_free = True

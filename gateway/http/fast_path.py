@@ -90,6 +90,7 @@ class FastPath:
             if dependency.expires <= now:
                 return False
         if self._is_behind():
+            connection.is_warm = True
             return False
 
         subject, log = response.subject, self._log

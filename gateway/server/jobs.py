@@ -58,13 +58,17 @@ def start_jobs(app: App, usage: Usage, shared_counters: SharedCounters) -> list[
     def shared(name: str, interval: float, job: Job, first: float) -> Coroutine[Any, Any, None]:
         return every(interval, partial(run_once_per_interval, db, name, interval, job), first)
 
+    async def release_memory() -> None:
+        await indexes.packed_pages.release_if_idle()
+        await return_memory()
+
     jobs = [
         every(POLL_INTERVAL, db.catch_up, first=0),
         every(POLL_INTERVAL, db.listen, first=0),
         every(POLL_INTERVAL, db.probe),
         every(POLL_INTERVAL, shared_counters.publish),
         every(FLUSH_INTERVAL, usage.flush),
-        every(POLL_INTERVAL, return_memory),
+        every(POLL_INTERVAL, release_memory),
         every(60, partial(asyncio.to_thread, app.store.temp_dir.sweep)),
         shared(
             "housekeeping",

@@ -29,3 +29,17 @@ async def test_small_work_does_not_wait_for_large():
     assert await compute(1000, lambda: "done") == "done"
     release.set()
     await asyncio.gather(*large)
+
+
+async def test_work_that_has_begun_goes_before_new_work():
+    order = []
+
+    async def request(number):
+        await pace(is_new=True)
+        order.append(("begun", number))
+        await pace()
+        order.append(("done", number))
+
+    await asyncio.gather(*map(request, range(40)))
+    assert order.index(("done", 0)) < order.index(("begun", 10))
+    assert [number for step, number in order if step == "done"] == list(range(40))

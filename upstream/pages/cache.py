@@ -50,6 +50,13 @@ class PackedPageCache(LRUCache[str, bytes]):
             return min(len(packed), limit) if len(packed) <= limit * OVERSIZE else len(packed)
 
         super().__init__(limit, weight)
+        self.was_used = False
+
+    async def release_if_idle(self) -> None:
+        """A page is wanted again at once, for its files, or else not for a long time."""
+        if not self.was_used:
+            self.clear()
+        self.was_used = False
 
 
 class DamagedPage(Unavailable):
@@ -237,6 +244,7 @@ class PageCache:
 
     async def _load(self, tracked: _PageState) -> PageLookup:
         info, dependencies = tracked.info, (tracked.change, tracked.expiry)
+        self._bodies.was_used = True
         if (packed := self._bodies.get(info.digest)) is not None:
             stored_page: StoredPage | None = StoredPage(info, packed)
         elif stored_page := await self._loads.share(
@@ -267,6 +275,7 @@ class PageCache:
         return await self._refreshes.share((project, "whole"), work)
 
     def _cache_body(self, stored_page: StoredPage) -> StoredPage:
+        self._bodies.was_used = True
         with suppress(ValueError):  # Larger than the whole cache.
             self._bodies[stored_page.info.digest] = stored_page.packed
         return stored_page
