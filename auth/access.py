@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from wheelgate.auth.principals import Action, Principal
+from wheelgate.auth.principals import Principal
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.indexes import LOCAL_KINDS
 from wheelgate.core.errors import ConfigError
+from wheelgate.core.grants import Action
 from wheelgate.core.names import NormalizedName
 
 

@@ -1,68 +1,53 @@
-"""Principals (who is asking) and their grants."""
+"""Principals: who is asking, and what they may do."""
 
 import math
-import re
 from dataclasses import dataclass
-from enum import IntEnum
-from fnmatch import fnmatchcase
-from typing import NamedTuple, Self
+from typing import Self
 
-from wheelgate.core.errors import Forbidden, Invalid, Unauthenticated, WheelgateError
-from wheelgate.core.names import NormalizedName, fold
-
-_GRANT = re.compile(r"(read|write|admin)(?::([\w.*?-]{1,64})(?::([\w.*?-]{1,200}))?)?", re.ASCII)
-
-
-class Action(IntEnum):
-    """A level of permission. Each includes those before it."""
-
-    READ = 1
-    WRITE = 2
-    ADMIN = 3
+from wheelgate.core.actors import Actor
+from wheelgate.core.errors import Forbidden, Unauthenticated, WheelgateError
+from wheelgate.core.grants import Action, Grant
+from wheelgate.core.invalidation import Dependencies
+from wheelgate.core.names import NormalizedName
 
 
-class Grant(NamedTuple):
-    """Permission for an action on the indexes and projects that match two globs."""
-
-    action: Action
-    index_glob: str
-    project_glob: str
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        match = _GRANT.fullmatch(text)
-        if match is None or (match[2] is None and match[1] != "admin"):
-            raise Invalid(
-                f"{text[:300]!r} is not a grant; write ACTION:INDEX:PROJECT, where ACTION is "
-                "read, write or admin, such as write:local:acme-*"
-            )
-        return cls(Action[match[1].upper()], match[2] or "*", fold(match[3] or "*"))
-
-    def __str__(self) -> str:
-        return f"{self.action.name.lower()}:{self.index_glob}:{self.project_glob}"
-
-    def reaches(self, action: Action, index: str | None) -> bool:
-        return self.action >= action and _covers(self.index_glob, index)
-
-
-def _covers(glob: str, name: str | None) -> bool:
-    return not glob.strip("*") if name is None else fnmatchcase(name, glob)
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Principal:
-    """Who is asking: a token, the command line or an anonymous client, with its grants."""
+    """A token, a person, a job, the command line or an anonymous client, with its grants."""
 
     name: str
     grants: tuple[Grant, ...] = ()
-    expires: float = math.inf
     is_known: bool = True
+    via: str | None = None
+    key: str = ""
+    """Unique to the token, person or job, as `name` is not."""
+    token: str | None = None
+    """The id of the token that was presented."""
+    person: str | None = None
+    """The id of the person whom it is, or belongs to."""
+    ceiling: Self | None = None
+    """The token that made it, or its owner. It may do nothing that they may not."""
+    expires: float = math.inf
+    valid_until: float = math.inf
+    """When its grants have to be worked out again."""
+    dependencies: Dependencies = ()
+    used_at: float = 0
+    problem: str = "This needs a valid token"
+    """For one that is not known: why its credentials were refused."""
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.name, self.via)
+
+    @property
+    def project_globs(self) -> set[str]:
+        own = {grant.project_glob for grant in self.grants}
+        return own | self.ceiling.project_globs if self.ceiling else own
 
     def may(self, action: Action, index: str | None, project: NormalizedName | None = None) -> bool:
         """None stands for every index, or every project."""
-        return any(
-            grant.reaches(action, index) and _covers(grant.project_glob, project)
-            for grant in self.grants
+        return any(grant.allows(action, index, project) for grant in self.grants) and (
+            self.ceiling is None or self.ceiling.may(action, index, project)
         )
 
     def require(
@@ -75,14 +60,25 @@ class Principal:
         """For when the project is not known yet."""
         if not any(grant.reaches(action, index) for grant in self.grants):
             raise self.refusal(action, index, None)
+        if self.ceiling:
+            self.ceiling.require_for_any_project(action, index)
 
     def refusal(
         self, action: Action, index: str | None, project: NormalizedName | None
     ) -> WheelgateError:
         if not self.is_known:
-            return Unauthenticated("This needs a valid token")
-        scope = "*" if project is None else "<this project>"
-        return Forbidden(f"This token lacks the grant {action.name.lower()}:{index or '*'}:{scope}")
+            return Unauthenticated(self.problem)
+        # The same for every project, so that it says nothing of which exist.
+        grant = (
+            f"{action.name.lower()}:{index or '*'}:{'*' if project is None else '<this project>'}"
+        )
+        who = "This token" if self.token else "This account" if self.person else "This job"
+        return Forbidden(f"{who} lacks the grant {grant}")
+
+
+def refused(problem: str) -> Principal:
+    """Someone whose credentials were not accepted, and who may do what anyone may."""
+    return Principal("anonymous", is_known=False, problem=problem)
 
 
 ANONYMOUS = Principal("anonymous", is_known=False)

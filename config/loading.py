@@ -2,18 +2,21 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 from urllib.parse import urljoin
 
 import msgspec
 
 from wheelgate.config import variables
-from wheelgate.config.indexes import BY_KEY, IndexSettings, RemoteSettings
+from wheelgate.config.indexes import BY_KEY
+from wheelgate.config.secrets import variables_named
 from wheelgate.config.settings import Settings
 from wheelgate.config.text import read_text
 from wheelgate.config.validation import validate
@@ -127,10 +130,7 @@ class Source:
             if isinstance(secret, Path) and not table.setdefault(key, read_text(secret).strip()):
                 raise ConfigError(f"{key}_file names {secret}, which is empty")
         settings = _convert(table)
-        indexes = [each for each in settings.index.values() if isinstance(each, RemoteSettings)]
-        for name in set(unknown_variables) - {
-            n for i in indexes for n in (i.password_env, i.token_env)
-        }:
+        for name in set(unknown_variables).difference(variables_named(settings)):
             raise variables.unknown(name)
         validate(settings)
         return settings
@@ -181,13 +181,12 @@ def _merge(table: Table, overrides: Table) -> None:
 
 def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
     """Refuse unknown keys, anchor paths at `base`, and let one string stand for a list."""
-    is_struct = isinstance(expected, type) and issubclass(expected, msgspec.Struct)
-    is_struct |= expected == IndexSettings
+    structs = [kind for kind in (expected, *_members(expected)) if _is_struct(kind)]
+    is_struct = bool(structs)
     if is_struct or get_origin(expected) is dict:
         if not isinstance(value, dict):
             raise ConfigError(f"{where.rstrip('.')} must be a table")
         if is_struct:
-            structs = get_args(expected) or [expected]
             types = {f.name: f.type for each in structs for f in msgspec.structs.fields(each)}
         else:
             types = dict.fromkeys(value, get_args(expected)[1])
@@ -200,6 +199,8 @@ def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
     is_list = any(get_origin(kind) is tuple for kind in (expected, *get_args(expected)))
     if is_list and isinstance(value, str):
         return value.split()
+    if expected is str and isinstance(value, bool | int) and ".claims." in where:
+        return str(value).lower()
     if isinstance(value, date):  # TOML has dates of its own.
         return value.isoformat()
     if (
@@ -211,6 +212,14 @@ def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
     if Path in (expected, *get_args(expected)) and isinstance(value, str | Path):
         return _anchored(value, base, where)
     return value
+
+
+def _members(expected: Any) -> tuple[Any, ...]:
+    return get_args(expected) if isinstance(expected, UnionType) else ()
+
+
+def _is_struct(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
 
 
 def _anchored(path: str | Path, base: Path, where: str) -> Path:
@@ -245,13 +254,17 @@ def _is_set(value: object) -> bool:
 
 def _convert(table: Table) -> Settings:
     table = table | {"index": {name: _with_kind(name, x) for name, x in table["index"].items()}}
-    # One index at a time, because msgspec does not say which key of a mapping was at fault.
-    parts = {f"index.{name}.": {"index": {name: index}} for name, index in table["index"].items()}
+    # One named table at a time, because msgspec does not say which key of a mapping was at fault.
+    parts = {
+        f"{group}.{name}.": {group: {name: each}}
+        for group in ("index", "role")
+        for name, each in table.get(group, {}).items()
+    }
     for where, part in (*parts.items(), ("", table)):
         try:
             settings = msgspec.convert(part, Settings, strict=False, dec_hook=_decode)
         except msgspec.ValidationError as error:
             problem, _, key = str(error).partition(" - at `$.")
-            key = key.rstrip("`").removeprefix("index[...].")
+            key = re.sub(r"^\w+\[\.\.\.\]\.", "", key.rstrip("`"))
             raise ConfigError(f"{where}{key}: {problem}") from error
     return settings

@@ -3,10 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
 from wheelgate.config.graph import IndexGraph
+from wheelgate.config.identity import Ldap, Role, Sso
 from wheelgate.config.indexes import IndexSettings
 from wheelgate.core.units import GIB, MIB, Duration, Size
 
@@ -26,6 +28,11 @@ class Settings(Struct, frozen=True, kw_only=True, dict=True):
     data_dir: Path = Path("wheelgate-data")
     default_index: str | None = None
     index: dict[str, IndexSettings] = field(default_factory=dict)
+
+    role: dict[str, Role] = field(default_factory=dict)
+    sso: Sso | None = None
+    ldap: Ldap | None = None
+    audience: str | None = None
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8381
@@ -66,3 +73,7 @@ class Settings(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def graph(self) -> IndexGraph:
         return IndexGraph(self.index, self.default_index)
+
+    @property
+    def workload_audience(self) -> str | None:
+        return self.audience or urlsplit(self.public_url or "").hostname

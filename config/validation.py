@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from wheelgate.config.identity_validation import check_identity
 from wheelgate.config.indexes import (
     FollowerSettings,
     IndexSettings,
@@ -44,6 +45,7 @@ def validate(settings: Settings) -> None:
         raise ConfigError(f"default_index names '{settings.default_index}', which is not exposed")
     _check_addresses(settings)
     _check_effects(settings)
+    check_identity(settings)
     hostnames = [host.lower() for index in settings.index.values() for host in index.hostnames]
     for host in hostnames:
         if hostnames.count(host) > 1:

@@ -2,8 +2,15 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import cached_property
 
 from wheelgate.auth.access import Access
+from wheelgate.auth.logins import Logins
+from wheelgate.auth.people import People
+from wheelgate.auth.providers.configured import Providers
+from wheelgate.auth.resolver import PrincipalResolver
+from wheelgate.auth.roles import Roles
+from wheelgate.auth.tokens import Tokens
 from wheelgate.config.settings import Settings
 from wheelgate.core.counters import Counters, new_counters
 from wheelgate.overlay.builder import build_indexes, plain_client
@@ -41,9 +48,21 @@ class App:
             name for name, each in indexes.clients.items() if each.credentials.exist
         ]
         self.access = Access(settings.graph, with_credentials)
+        self.roles = Roles(settings)
+        self.resolver = PrincipalResolver(store.db, settings, self.roles)
+        self.tokens = Tokens(store.db, settings.graph, self.roles)
+        self.people = People(store.db, self.roles)
+        self.logins = Logins(store.db, self.resolver, self.tokens)
         self.catalog = Catalog(indexes, store.db, counters)
         self.releases = Releases(store, indexes, self.access)
         self.explainer = Explainer(store.db, indexes, self.access)
+
+    @cached_property
+    def providers(self) -> Providers:
+        """Made on first use, since only a server calls them."""
+        providers = Providers(self.settings, self.store.db, self.people)
+        self.indexes.other_clients += providers.clients
+        return providers
 
     def with_settings(self, settings: Settings) -> "App":
         """Another on the same store. Close its indexes when it is no longer needed."""

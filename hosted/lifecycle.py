@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, NotFound
 from wheelgate.core.names import NormalizedName, same_version, version_of
 from wheelgate.core.units import DAY
@@ -58,7 +59,7 @@ def is_restorable(row: HostedFile, now: float) -> bool:
 
 
 def change_hosted(
-    connection: Connection, actor: str, rows: Iterable[HostedFile], verb: Verb, reason: str = ""
+    connection: Connection, actor: Actor, rows: Iterable[HostedFile], verb: Verb, reason: str = ""
 ) -> list[HostedFile]:
     """Apply a verb to hosted files, and journal it. Returns the rows that changed."""
     now = time.time()
@@ -71,7 +72,7 @@ def change_hosted(
 
 
 def apply_states(
-    connection: Connection, actor: str, pairs: Iterable[tuple[HostedFile, HostedFile]]
+    connection: Connection, actor: Actor, pairs: Iterable[tuple[HostedFile, HostedFile]]
 ) -> int:
     """Take each row from its old state to the one that it has elsewhere. Says how many changed."""
     changed = [(old, new) for old, new in pairs if old != new]
@@ -88,7 +89,7 @@ def apply_states(
 
 def change_overrides(
     connection: Connection,
-    actor: str,
+    actor: Actor,
     index: str,
     project: NormalizedName,
     filenames: Iterable[str],
@@ -114,7 +115,7 @@ def change_overrides(
 
 
 def promote(
-    connection: Connection, actor: str, source: str, target: str, selection: Selection
+    connection: Connection, actor: Actor, source: str, target: str, selection: Selection
 ) -> list[str]:
     """Copy all of a release to another index, or none of it, with its upload times and yanks."""
     rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
@@ -131,7 +132,7 @@ def promote(
     return [row.filename for row in added]
 
 
-def release_name(connection: Connection, actor: str, index: str, project: NormalizedName) -> None:
+def release_name(connection: Connection, actor: Actor, index: str, project: NormalizedName) -> None:
     """Let later layers answer for a name again. Its filenames stay taken."""
     if not hosted.owns(connection, index, project):
         raise NotFound(f"{index} does not own the name {project}")

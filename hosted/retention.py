@@ -7,6 +7,7 @@ from packaging.version import Version
 from sqlalchemy import Connection
 
 from wheelgate.config.indexes import HostedSettings
+from wheelgate.core.actors import Actor
 from wheelgate.core.names import parse_version
 from wheelgate.core.times import epoch
 from wheelgate.hosted.lifecycle import change_hosted
@@ -33,7 +34,7 @@ def expired_prereleases(
 
 
 def prune(
-    connection: Connection, actor: str, index: str, settings: HostedSettings
+    connection: Connection, actor: Actor, index: str, settings: HostedSettings
 ) -> list[HostedFile]:
     """Delete old pre-releases. They can be restored, like any deleted file."""
     return change_hosted(

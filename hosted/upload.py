@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, StorageError
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.times import iso
@@ -40,7 +41,7 @@ def check_new_file(connection: Connection, row: HostedFile) -> HostedFile | None
     return row
 
 
-def add_files(connection: Connection, blobs: Blobs, actor: str, *added: Distribution) -> None:
+def add_files(connection: Connection, blobs: Blobs, actor: Actor, *added: Distribution) -> None:
     """Write these files' rows, each with its journal row."""
     rows, metadata = [new.row for new in added], {}
     summaries: dict[tuple[str, NormalizedName], str] = {}
@@ -58,7 +59,7 @@ def add_files(connection: Connection, blobs: Blobs, actor: str, *added: Distribu
 
 class _Upload(NamedTuple):
     blobs: Blobs
-    actor: str
+    actor: Actor
     inspect: Callable[[], Distribution]
 
 
@@ -66,7 +67,7 @@ async def _store(db: Database, uploads: list[_Upload]) -> list[bool]:
     """Check the files, sync their blobs, then commit their rows. Gives whether each is new."""
     blobs = uploads[0].blobs
 
-    def prepare() -> list[tuple[str, Distribution]]:
+    def prepare() -> list[tuple[Actor, Distribution]]:
         checked = [(upload.actor, upload.inspect()) for upload in uploads]
         blobs.put({new.row.sha256: new.path for _, new in checked})
         return checked
@@ -75,7 +76,7 @@ async def _store(db: Database, uploads: list[_Upload]) -> list[bool]:
 
 
 def _commit(
-    connection: Connection, blobs: Blobs, checked: list[tuple[str, Distribution]]
+    connection: Connection, blobs: Blobs, checked: list[tuple[Actor, Distribution]]
 ) -> list[bool]:
     """The outcome is that of committing each actor's file in turn."""
     now, actor = iso(time.time()), checked[0][0]
@@ -99,7 +100,7 @@ def _commit(
 
 async def publish(
     store: Store,
-    actor: str,
+    actor: Actor,
     index: str,
     project: NormalizedName,
     filename: str,

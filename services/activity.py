@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from wheelgate.auth.principals import Action
 from wheelgate.core.errors import Invalid
+from wheelgate.core.grants import Action
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.times import iso
 from wheelgate.services.visibility import Visibility
@@ -26,6 +26,8 @@ class Event(Struct):
     index: str | None
     project: NormalizedName | None
     version: str | None
+    via: str | None
+    """What tells the actor from others of that name: a token's id, or a job's workflow and run."""
 
 
 class Activity(Struct):
@@ -51,7 +53,16 @@ async def activity(db: Database, visibility: Visibility, name: str, wanted: Filt
 
     def event(row: Row) -> Event:
         at, actor = iso(row.at) if row.at else None, row.actor if principal.is_known else None
-        return Event(row.id, at, actor, row.action, row.index_name, row.project, row.version)
+        return Event(
+            row.id,
+            at,
+            actor,
+            row.action,
+            row.index_name,
+            row.project,
+            row.version,
+            row.via if principal.is_known else None,
+        )
 
     events = [
         event(row)

@@ -3,9 +3,11 @@
 from sqlalchemy import Connection
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import Action, Principal
+from wheelgate.auth.principals import Principal
 from wheelgate.config.indexes import LOCAL_KINDS
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Blocked, Invalid, NotFound
+from wheelgate.core.grants import Action
 from wheelgate.core.model import Lookup, Query
 from wheelgate.core.names import NormalizedName, printable
 from wheelgate.hosted import lifecycle
@@ -36,7 +38,7 @@ class Releases:
         self, principal: Principal, act: Act, index: str, selection: Selection, reason: str = ""
     ) -> list[str]:
         """A hosted file changes in its own index; any other, only as seen through `index`."""
-        project, action = selection.project, Action.ADMIN if act == "purge" else Action.WRITE
+        project, action = selection.project, Action.ADMIN if act == "purge" else Action.MANAGE
         self._require_read(principal, index, project)
         if not any(principal.may(action, name, project) for name in self._graph.tree(index)):
             raise principal.refusal(action, index, project)
@@ -51,7 +53,7 @@ class Releases:
                 principal.require(action, name, project)
             if plan.overridden:
                 principal.require(action, index, project)
-            return _apply_plan(connection, principal.name, plan, index, selection, reason)
+            return _apply_plan(connection, principal.actor, plan, index, selection, reason)
 
         rows, overridden = await self._store.db.write(write)
         if act == "purge":
@@ -84,13 +86,13 @@ class Releases:
         for name, kinds in ((source, LOCAL_KINDS), (target, ("hosted",))):
             if self._graph[name].kind not in kinds:
                 raise Invalid(f"{name} is not a hosted index")
-        principal.require(Action.WRITE, target, selection.project)
+        principal.require(Action.PROMOTE, target, selection.project)
         found = await self._indexes[source].look_up(Query(selection.project))
         for each in found.excluded:
             if selection.holds(each.file.filename):
                 raise Blocked(f"{each.file.filename} is blocked: {each.rule}")
         return await self._store.db.write(
-            lifecycle.promote, principal.name, source, target, selection
+            lifecycle.promote, principal.actor, source, target, selection
         )
 
     async def release_name(self, principal: Principal, index: str, project: NormalizedName) -> None:
@@ -103,12 +105,12 @@ class Releases:
                     f"{index} does not keep {project} as a name that its upstream dropped"
                 )
             pages.forget(connection, index, project)
-            audit.record(connection, principal.name, "release name", index, project)
+            audit.record(connection, principal.actor, "release name", index, project)
 
         if index in self._indexes.cached:
             await self._store.db.write(forget_page)
         elif not self._graph.layers(index):
-            await self._store.db.write(lifecycle.release_name, principal.name, index, project)
+            await self._store.db.write(lifecycle.release_name, principal.actor, index, project)
         else:
             raise Invalid(f"{index} is an overlay; name the layer that owns {project}")
 
@@ -117,7 +119,7 @@ class Releases:
     ) -> list[str]:
         """Ask the upstreams that a request would reach, and return the names of their indexes."""
         self._require_read(principal, index, project or None)
-        principal.require(Action.ADMIN if reset_serial else Action.WRITE, index, project or None)
+        principal.require(Action.ADMIN if reset_serial else Action.MANAGE, index, project or None)
         if project:
             asked = (await self._indexes[index].look_up(Query(project, stored_only=True))).asked
         else:
@@ -134,7 +136,7 @@ class Releases:
                 if now.asked[-1:] == (name,):
                     break
         action = "refresh and reset serial" if reset_serial else "refresh"
-        await self._store.db.write(audit.record, principal.name, action, index, project or None)
+        await self._store.db.write(audit.record, principal.actor, action, index, project or None)
         return refreshed
 
     def _require_read(
@@ -144,7 +146,7 @@ class Releases:
 
 
 def _apply_plan(
-    connection: Connection, actor: str, plan: Plan, index: str, selection: Selection, reason: str
+    connection: Connection, actor: Actor, plan: Plan, index: str, selection: Selection, reason: str
 ) -> tuple[list[HostedFile], list[str]]:
     project, verb = selection.project, plan.verb
     rows = lifecycle.change_hosted(connection, actor, plan.hosted, verb, reason)

@@ -2,6 +2,7 @@
 
 from wheelgate.config.indexes import HostedSettings
 from wheelgate.config.settings import Settings
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Invalid
 from wheelgate.hosted import retention
 from wheelgate.store.db.database import Database
@@ -9,7 +10,7 @@ from wheelgate.store.tables.hosted import HostedFile
 
 
 async def prune(
-    db: Database, settings: Settings, actor: str, index: str, dry_run: bool
+    db: Database, settings: Settings, actor: Actor, index: str, dry_run: bool
 ) -> list[HostedFile]:
     """Return the files that were deleted or, in a dry run, would be."""
     hosted = settings.index.get(index)

@@ -4,6 +4,7 @@ import asyncio
 
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.formats.pep381 import ServerKey, fingerprint
@@ -34,13 +35,13 @@ class ServerKeys:
     async def current(self) -> tuple[ServerKey, CacheDependency]:
         """The current key, created on first use."""
         while (numbers := await self._numbers.get()) is None:
-            await self._making.share(None, lambda: self._make("first use", replace=False))
+            await self._making.share(None, lambda: self._make(Actor("first use"), replace=False))
         return ServerKey(numbers), self._numbers.dependency
 
-    async def roll_over(self, actor: str) -> None:
+    async def roll_over(self, actor: Actor) -> None:
         await self._make(actor, replace=True)
 
-    async def _make(self, actor: str, replace: bool) -> None:
+    async def _make(self, actor: Actor, replace: bool) -> None:
         def save(connection: Connection, key: ServerKey) -> None:
             if replace or _read(connection) is None:
                 state.put(connection, _KEY, key.numbers)

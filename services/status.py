@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from wheelgate.auth.principals import Action
 from wheelgate.core.errors import Invalid, StorageError
+from wheelgate.core.grants import Action
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.times import iso
 from wheelgate.overlay.registry import Indexes

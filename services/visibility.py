@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import Action, Principal
+from wheelgate.auth.principals import Principal
 from wheelgate.config.graph import IndexGraph
+from wheelgate.core.grants import Action
 from wheelgate.core.names import NormalizedName
 from wheelgate.store.tables.scope import Globs, Scope
 
@@ -19,7 +20,7 @@ class Visibility:
         self._graph = graph
         self._access = access
         # A glob matches itself, so it can stand in for the projects that it grants.
-        self._globs = sorted({NormalizedName(grant.project_glob) for grant in principal.grants})
+        self._globs = sorted(map(NormalizedName, principal.project_globs))
         first = mounted or graph.default
         exposed = list(graph.exposed)
         exposed.sort(key=lambda name: (name != first, -len(graph.tree(name))))

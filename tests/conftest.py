@@ -1,10 +1,12 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
 
 from tests.support import services
 from tests.support.gateway import Gateway, standard
+from tests.support.issuer import Issuer
 from tests.support.upstream import Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -75,3 +77,47 @@ def s3(seaweed, monkeypatch):
 def redis(tmp_path):
     with services.redis(tmp_path) as service:
         yield service
+
+
+@pytest.fixture
+async def issuer(aiohttp_server):
+    return await Issuer().start(aiohttp_server)
+
+
+@pytest.fixture(params=["one node", pytest.param("two nodes", marks=pytest.mark.services)])
+def nodes(request, serve, tmp_path):
+    """Starts one gateway and gives it twice, or two on one PostgreSQL."""
+    shared = ""
+    if request.param == "two nodes":
+        database = request.getfixturevalue("postgres").new_database()
+        shared = f'database = "{database}"\nblobs = "{tmp_path / "blobs"}"\n'
+
+    async def start(top="", **lines):
+        first = await serve(top=shared + top, **lines)
+        return first, await serve(top=shared + top, **lines) if shared else first
+
+    return start
+
+
+_QUIET = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+)
+
+
+@pytest.fixture
+async def page():
+    """Fails the test if a script breaks or the Content-Security-Policy has to refuse anything."""
+    from playwright.async_api import async_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "chromium is not on PATH"
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        context = await browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        page, faults = await context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        yield page
+        await browser.close()
+    assert faults == []

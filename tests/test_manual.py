@@ -7,6 +7,7 @@ from typing import get_args
 import click
 import pytest
 
+from wheelgate.config.identity import Ldap, Role, Sso
 from wheelgate.config.indexes import IndexSettings, Policy
 from wheelgate.config.loading import load
 from wheelgate.config.settings import RateLimits, Settings
@@ -29,7 +30,7 @@ def commands(group=cli, path="wheelgate"):
 
 def test_the_reference_has_every_setting_and_no_other():
     sections = (ROOT / "docs/configuration.md").read_text().split("\n## ")[1:]
-    structs = [Settings], [RateLimits], get_args(IndexSettings), [Policy]
+    structs = [Settings], [RateLimits], get_args(IndexSettings), [Policy], [Role], [Sso], [Ldap]
     for section, each in zip(sections, structs, strict=True):
         fields = {name for struct in each for name in struct.__struct_fields__}
         cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)

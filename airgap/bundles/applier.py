@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, Invalid
 from wheelgate.core.names import version_of
 from wheelgate.core.serials import is_stale
@@ -31,7 +32,7 @@ from wheelgate.store.tables import cached_files, hosted, pages
 from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.hosted import HostedFile
 
-ACTOR = "bundle import"
+ACTOR = Actor("bundle import")
 
 
 class Applier:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from benchmarks.servers import Wheelgate
 from benchmarks.synthetic import wheel_name
 from wheelgate.config.loading import load
+from wheelgate.core.actors import Actor
 from wheelgate.core.names import NormalizedName
 from wheelgate.hosted.distributions import identity_of
 from wheelgate.store.store import open_store
@@ -38,7 +39,7 @@ def _write(connection: Connection, projects: list[NormalizedName]) -> None:
         rows = [_row(project, f"1.{number}") for number in range(FILES_PER_PROJECT)]
         hosted.own(connection, "local", project, "A seeded project")
         hosted.save(connection, *rows)
-        journal.append(connection, "bench", (row.entry("add file") for row in rows))
+        journal.append(connection, Actor("bench"), (row.entry("add file") for row in rows))
 
 
 async def seed_hosted(server: Wheelgate, files: int) -> list[NormalizedName]:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from wheelgate.auth import tokens
+from wheelgate.auth.people import PersonView
 
 
 class ChangeRequest(Struct, forbid_unknown_fields=True):
@@ -31,8 +32,11 @@ class TokenRequest(Struct, forbid_unknown_fields=True):
     """A token to make. `expires` is a duration, such as 90d."""
 
     name: str
-    grants: list[str]
+    grants: list[str] = []
     expires: str | None = None
+    roles: list[str] = []
+    shared: bool = False
+    """For a person who is an admin: a token that belongs to nobody."""
 
 
 class Changed(Struct):
@@ -65,9 +69,36 @@ class NewToken(Struct):
     name: str
     grants: list[str]
     token: str
+    id: str
+    expires: str | None
 
 
 class Revoked(Struct):
     """The token that was revoked."""
 
     revoked: str
+    also: list[str]
+    """The tokens that had been made with it."""
+
+
+class UserList(Struct):
+    """People who have signed in."""
+
+    users: list[PersonView]
+
+
+class LoginRequest(Struct, forbid_unknown_fields=True):
+    """The secret whose code a person approves, and a name for the token."""
+
+    secret: str
+    name: str
+
+
+class Account(Struct):
+    """Whoever sent the request."""
+
+    name: str
+    token: str | None
+    """The id of the token that they sent."""
+    uploads: list[str]
+    """The indexes that they may upload some project to."""

@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from wheelgate.core import VERSION
-from wheelgate.gateway.api.routes import api_route, json_response
+from wheelgate.gateway.api.base import api_route, json_response
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.routing import Operation, Route
@@ -26,6 +26,7 @@ _QUERY = {
     "log": {"enum": ["journal", "audit"]},
     "project": _TEXT,
     "actor": _TEXT,
+    "user": _TEXT,
     "before": _NUMBER,
     "period": {"enum": list(PERIODS)},
 }

@@ -1,33 +1,23 @@
 """The management API under /-/api/. Each route is one call of what the commands call."""
 
 from functools import partial
-from typing import TypeVar
 
-import msgspec
 from aiohttp import web
 
-from wheelgate.auth import tokens
-from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Invalid
-from wheelgate.core.units import KIB, Size
+from wheelgate.gateway.api.base import api_route, json_body, json_response
 from wheelgate.gateway.api.bodies import (
     Changed,
     ChangeRequest,
-    NewToken,
     PromoteRequest,
     Refreshed,
     RefreshRequest,
     Released,
-    Revoked,
-    TokenList,
-    TokenRequest,
 )
 from wheelgate.gateway.http import permissions
-from wheelgate.gateway.http.context import Kind, RequestContext
-from wheelgate.gateway.http.forms import lifetime_of, small_body
-from wheelgate.gateway.http.permissions import Permission
+from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.reports import Reports
-from wheelgate.gateway.http.routing import At, Handler, Operation, Route
+from wheelgate.gateway.http.routing import Operation, Route
 from wheelgate.hosted.lifecycle import Selection
 from wheelgate.services.activity import Activity
 from wheelgate.services.explain import Explainer, Explanation
@@ -35,16 +25,8 @@ from wheelgate.services.release_changes import Act
 from wheelgate.services.releases import Releases
 from wheelgate.services.search import Results
 from wheelgate.services.status import Status
-from wheelgate.store.db.database import Database
 
-T = TypeVar("T")
-MAX_BODY = Size(64 * KIB)
 PROJECT = "/-/api/indexes/{index}/projects/{project}"
-
-
-def json_response(value: object, status: int = 200) -> web.Response:
-    headers = {"Cache-Control": "no-store", "Content-Type": "application/json"}
-    return web.Response(status=status, body=msgspec.json.encode(value), headers=headers)
 
 
 CHANGES: dict[Act, str] = {
@@ -58,27 +40,17 @@ CHANGES: dict[Act, str] = {
 }
 
 
-def api_route(
-    method: str, path: str, permission: Permission, handler: Handler, operation: Operation
-) -> Route:
-    is_listing = operation.name in ("search", "explain")
-    kind: Kind = "listing" if is_listing else "other"
-    return Route(method, path, At.ROOT, permission, handler, kind, operation)
-
-
 class ApiRoutes:
-    """Reports, changes to releases, and tokens."""
+    """Reports, and changes to releases."""
 
     def __init__(
         self,
-        settings: Settings,
-        db: Database,
         releases: Releases,
         explainer: Explainer,
         reports: Reports,
+        idle_timeout: float,
     ) -> None:
-        self._settings = settings
-        self._db = db
+        self._idle_timeout = idle_timeout
         self._releases = releases
         self._explainer = explainer
         self._reports = reports
@@ -108,21 +80,8 @@ class ApiRoutes:
                 "refresh", "Ask the upstream again now", Refreshed, RefreshRequest)),
             post(f"{PROJECT}/release-name", permissions.project_admin, self.release_name, Operation(
                 "release_name", "Let later layers answer for a name", Released)),
-            get("/-/api/tokens", permissions.admin, self.list_tokens, Operation(
-                "list_tokens", "List tokens", TokenList)),
-            post("/-/api/tokens", permissions.admin, self.create_token, Operation(
-                "create_token", "Make a token", NewToken, TokenRequest, status=201)),
-            api_route("DELETE", "/-/api/tokens/{name}", permissions.admin, self.revoke_token,
-                Operation("revoke_token", "Revoke a token", Revoked)),
         ]
         # fmt: on
-
-    async def _body(self, context: RequestContext, shape: type[T]) -> T:
-        body = await small_body(context.request, MAX_BODY, self._settings.idle_timeout)
-        try:
-            return msgspec.json.decode(body.strip() or b"{}", type=shape)
-        except (ValueError, RecursionError) as error:
-            raise Invalid(f"The body is not what this takes: {error}") from error
 
     async def search(self, context: RequestContext) -> web.StreamResponse:
         return json_response(await self._reports.search(context))
@@ -139,7 +98,7 @@ class ApiRoutes:
         return json_response(why)
 
     async def change(self, act: Act, context: RequestContext) -> web.StreamResponse:
-        asked = await self._body(context, ChangeRequest)
+        asked = await json_body(context, ChangeRequest, self._idle_timeout)
         if asked.permanent and act != "delete":
             raise Invalid("Only a delete can be permanent")
         changed = await self._releases.change(
@@ -153,7 +112,7 @@ class ApiRoutes:
 
     async def promote(self, context: RequestContext) -> web.StreamResponse:
         asked, source = (
-            await self._body(context, PromoteRequest),
+            await json_body(context, PromoteRequest, self._idle_timeout),
             context.index,
         )
         selection = Selection(context.project, asked.version)
@@ -167,25 +126,10 @@ class ApiRoutes:
 
     async def refresh(self, context: RequestContext) -> web.StreamResponse:
         asked, index = (
-            await self._body(context, RefreshRequest),
+            await json_body(context, RefreshRequest, self._idle_timeout),
             context.index,
         )
         layers = await self._releases.refresh(
             context.principal, index, context.project, asked.reset_serial
         )
         return json_response(Refreshed(layers))
-
-    async def list_tokens(self, context: RequestContext) -> web.StreamResponse:
-        return json_response(TokenList(await tokens.list_tokens(self._db, context.principal)))
-
-    async def create_token(self, context: RequestContext) -> web.StreamResponse:
-        asked = await self._body(context, TokenRequest)
-        lifetime = lifetime_of(asked.expires)
-        secret, token = await tokens.create_token(
-            self._db, self._settings.graph, context.principal, asked.name, asked.grants, lifetime
-        )
-        return json_response(NewToken(token.name, token.grants.split(), secret), 201)
-
-    async def revoke_token(self, context: RequestContext) -> web.StreamResponse:
-        await tokens.revoke_token(self._db, context.principal, context.params["name"])
-        return json_response(Revoked(context.params["name"]))

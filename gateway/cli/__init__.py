@@ -33,6 +33,14 @@ cli.add_lazy_commands(
         "hide": ("releases:hide", "Leave files out as seen through one index."),
         "import": ("import_directory:import_", "Host every distribution under a directory."),
         "key": ("key:key", "Make the keys that sign bundles."),
+        "login": (
+            "login:login",
+            "Sign in to a gateway, and keep a token where pip, uv and twine find it.",
+        ),
+        "logout": (
+            "login:logout",
+            "Revoke the token that login kept, and remove it from this machine.",
+        ),
         "mirror": ("mirror:mirror", "Sync a follower, and check a mirror's signatures."),
         "misses": (
             "misses:misses",
@@ -48,11 +56,12 @@ cli.add_lazy_commands(
         ),
         "restore": ("releases:restore", "Undo a delete or a hide, whichever there was."),
         "serve": ("serve:serve", "Run the gateway."),
-        "token": ("token:token", "Create, list and revoke access tokens."),
+        "token": ("token:token", "Create, list, rotate and revoke access tokens."),
         "undelete": ("releases:undelete", "Undo a delete."),
         "unhide": ("releases:unhide", "Undo a hide."),
         "unpin": ("unpin:unpin", "Let prefetched or imported files be evicted again."),
         "unyank": ("releases:unyank", "Undo a yank."),
+        "user": ("user:user", "List, disable and enable the people who have signed in."),
         "yank": ("releases:yank", "Keep installers from choosing files unless pinned."),
     }
 )

@@ -57,5 +57,5 @@ def verify(url: str, key: Path, as_json: bool) -> None:
 @mirror.command(epilog="Example: wheelgate mirror rollover")
 def rollover() -> None:
     """Replace the key that signs pages. Followers fetch new signatures at their next sync."""
-    with_store(lambda _, store: ServerKeys(store.db).roll_over(OPERATOR.name))
+    with_store(lambda _, store: ServerKeys(store.db).roll_over(OPERATOR.actor))
     click.echo("There is a new key at /serverkey")

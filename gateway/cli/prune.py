@@ -16,7 +16,7 @@ from wheelgate.services import retention
 def prune(index: str, dry_run: bool, as_json: bool) -> None:
     """Delete old pre-releases, as keep_prereleases says. A server does this hourly."""
     rows = with_store(
-        lambda settings, store: retention.prune(store.db, settings, OPERATOR.name, index, dry_run)
+        lambda settings, store: retention.prune(store.db, settings, OPERATOR.actor, index, dry_run)
     )
     if as_json:
         print_json({"dry_run": dry_run, "files": [row.filename for row in rows]})

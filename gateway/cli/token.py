@@ -1,22 +1,34 @@
 """wheelgate token"""
 
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
 import click
 
 from wheelgate.auth.principals import OPERATOR
-from wheelgate.auth.tokens import create_token, list_tokens, revoke_token
+from wheelgate.auth.roles import Roles
+from wheelgate.auth.tokens import Tokens
 from wheelgate.core.units import Duration
 from wheelgate.gateway.cli.base import Group
 from wheelgate.gateway.cli.output import json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
 
+T = TypeVar("T")
+
 
 @click.group(cls=Group, epilog="Example: wheelgate token list")
 def token() -> None:
-    """Create, list and revoke access tokens."""
+    """Create, list, rotate and revoke access tokens."""
+
+
+def _with_tokens(work: Callable[[Tokens], Awaitable[T]]) -> T:
+    return with_store(
+        lambda settings, store: work(Tokens(store.db, settings.graph, Roles(settings)))
+    )
 
 
 @token.command(
-    epilog="Example: wheelgate token create ci --grant 'write:local:acme-*' --expires 90d"
+    epilog="Example: wheelgate token create ci --grant 'upload:local:acme-*' --expires 90d"
 )
 @click.argument("name")
 @click.argument("more_grants", nargs=-1, metavar="")
@@ -24,45 +36,61 @@ def token() -> None:
     "--grant",
     "grants",
     multiple=True,
-    required=True,
     metavar="ACTION:INDEX:PROJECT...",
-    help="ACTION is read, write or admin; the others may be globs.",
+    help="ACTION is read, upload, promote, manage, write or admin; the others may be globs.",
 )
+@click.option("--role", "roles", multiple=True, metavar="NAME", help="A role. Repeatable.")
 @click.option(
     "--expires", type=Duration.parse, metavar="DURATION", help="How long it lasts, such as 90d."
 )
 def create(
-    name: str, more_grants: tuple[str, ...], grants: tuple[str, ...], expires: float | None
+    name: str,
+    more_grants: tuple[str, ...],
+    grants: tuple[str, ...],
+    roles: tuple[str, ...],
+    expires: float | None,
 ) -> None:
-    """Create a token and print it. It cannot be shown again."""
+    """Create a shared token and print it. It cannot be shown again."""
     asked = grants + more_grants
-    secret, made = with_store(
-        lambda settings, store: create_token(
-            store.db, settings.graph, OPERATOR, name, asked, expires
-        )
-    )
-    click.echo(f"Created {name} with {made.grants}", err=True)
+    secret, made = _with_tokens(lambda tokens: tokens.create(OPERATOR, name, asked, expires, roles))
+    click.echo(f"Created {name} with {_rights(made.grants.split(), roles)}", err=True)
     click.echo(secret)
 
 
-@token.command("list", epilog="Example: wheelgate token list --json")
+@token.command("list", epilog="Example: wheelgate token list --user alice")
+@click.option("--user", metavar="NAME", help="Only this person's.")
 @json_option
-def list_(as_json: bool) -> None:
+def list_(user: str | None, as_json: bool) -> None:
     """List the tokens, without their secrets."""
-    tokens = with_store(lambda _, store: list_tokens(store.db, OPERATOR))
+    listed = _with_tokens(lambda tokens: tokens.visible(OPERATOR, user))
     if as_json:
-        print_json(tokens)
-    else:
-        rows = (
-            (t.name, " ".join(t.grants), t.created[:10], (t.expires or "never")[:10])
-            for t in tokens
+        print_json(listed)
+        return
+    rows = (
+        (
+            *(each.name, _rights(each.grants, each.roles), each.created[:10]),
+            *((each.expires or "never")[:10], (each.last_used or "never")[:10]),
+            *(each.owner, each.id),
         )
-        print_table(("Name", "Grants", "Created", "Expires"), rows)
+        for each in listed
+    )
+    print_table(("Name", "Grants", "Created", "Expires", "Last used", "Owner", "Id"), rows)
+
+
+@token.command(epilog="Example: wheelgate token rotate ci")
+@click.argument("name")
+def rotate(name: str) -> None:
+    """Replace a shared token's secret, and print the new one."""
+    click.echo(_with_tokens(lambda tokens: tokens.rotate(OPERATOR, name)).secret)
 
 
 @token.command(epilog="Example: wheelgate token revoke ci")
 @click.argument("name")
 def revoke(name: str) -> None:
-    """Revoke a token. A running server refuses it at once."""
-    with_store(lambda _, store: revoke_token(store.db, OPERATOR, name))
-    click.echo(f"Revoked {name}")
+    """Revoke a shared token, or any by its id, and those made with it. It stops at once."""
+    for each in _with_tokens(lambda tokens: tokens.revoke(OPERATOR, name)):
+        click.echo(f"Revoked {each.name}")
+
+
+def _rights(grants: Sequence[str], roles: Sequence[str]) -> str:
+    return " ".join([*grants, *(f"role:{role}" for role in roles)]) or "all of its owner's"

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -36,7 +37,9 @@ class Dispatcher:
         limiter: RateLimiter,
         access_log: AccessLog | None,
         counters: Counters,
+        session_holder: Callable[[web.BaseRequest], Awaitable[Principal]],
     ) -> None:
+        self._session_holder = session_holder
         self._router = router
         self._db = db
         self._authenticator = authenticator
@@ -52,7 +55,7 @@ class Dispatcher:
         try:
             route = self._resolve(context)
             _refuse_cross_site(request)
-            context.principal = await self._identify(request)
+            context.principal = await self._identify(request, route)
             response = await self._within_limits(route, context)
         except WheelgateError as error:
             if error.status >= 500:
@@ -82,10 +85,12 @@ class Dispatcher:
             context.is_guarded = self._access.is_guarded(context.index)
         return route
 
-    async def _identify(self, request: web.BaseRequest) -> Principal:
+    async def _identify(self, request: web.BaseRequest, route: Route) -> Principal:
         """Also brings this process up to date. Without the database, public pages still go out."""
         with suppress(StorageError):
             await self._db.sync()
+            if route.kind == "files" and hdrs.AUTHORIZATION not in request.headers:
+                return await self._session_holder(request)
             return await self._authenticator.identify(request.headers.get(hdrs.AUTHORIZATION))
         return Unverified("unverified", is_known=False)
 

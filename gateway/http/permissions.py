@@ -7,9 +7,9 @@ that changes something checks the exact grant again, since commands reach it too
 from collections.abc import Callable
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import Action
 from wheelgate.config.indexes import LOCAL_KINDS
 from wheelgate.core.errors import NotFound
+from wheelgate.core.grants import Action
 from wheelgate.core.model import METADATA
 from wheelgate.core.names import possible_projects
 from wheelgate.gateway.http.context import RequestContext
@@ -58,14 +58,14 @@ def read_changelog(access: Access, context: RequestContext) -> None:
 def upload(access: Access, context: RequestContext) -> None:
     """Uploading some project: the form has yet to say which."""
     if target := context.index and access.graph.upload_target(context.index):
-        context.principal.require_for_any_project(Action.WRITE, target)
+        context.principal.require_for_any_project(Action.UPLOAD, target)
 
 
 def change(access: Access, context: RequestContext) -> None:
     """Reading the project in the path, with a token."""
     read(access, context)
     if not context.principal.is_known:
-        raise context.principal.refusal(Action.WRITE, context.index, context.project)
+        raise context.principal.refusal(Action.MANAGE, context.index, context.project)
 
 
 def project_admin(access: Access, context: RequestContext) -> None:
@@ -80,3 +80,15 @@ def admin(access: Access, context: RequestContext) -> None:
 def _require_exposed(access: Access, context: RequestContext) -> None:
     if context.index not in access.graph.exposed:
         raise NotFound("There is no such index")
+
+
+def own_account(access: Access, context: RequestContext) -> None:
+    """Managing tokens: a person's own, or with admin the shared ones."""
+    if context.principal.person is None:
+        admin(access, context)
+
+
+def known(access: Access, context: RequestContext) -> None:
+    """Any valid credentials."""
+    if not context.principal.is_known:
+        raise context.principal.refusal(Action.READ, None, None)

@@ -33,7 +33,7 @@ class Budget:
 
     def try_spend(self, principal: Principal, address: str, now: float) -> bool:
         """With no I/O. If it says no, RateLimiter.spend has the last word."""
-        who = principal.name if principal.is_known else f" {address}"
+        who = principal.key if principal.is_known else f" {address}"
         if now >= self._ends:
             self._slide(now)
         if self.reserved is None:
@@ -78,7 +78,7 @@ class RateLimiter:
         budget, now = self.budgets.get(kind), time.time()
         if budget is None or budget.try_spend(principal, address, now):
             return
-        who, wait = principal.name if principal.is_known else f" {address}", None
+        who, wait = principal.key if principal.is_known else f" {address}", None
         if self._redis:
             wait = await self._breaker.call(lambda: self._reserve(kind, budget, who))
         if wait is None:

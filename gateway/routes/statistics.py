@@ -11,9 +11,10 @@ from functools import cache, partial
 from aiohttp import web
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import Action, Principal
+from wheelgate.auth.principals import Principal
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Invalid, NotFound, UpstreamError
+from wheelgate.core.grants import Action
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.times import iso
 from wheelgate.core.units import MIB, Size

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from wheelgate.auth.principals import Action
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import DiskFull, Invalid, NotAllowed
+from wheelgate.core.grants import Action
 from wheelgate.core.names import normalise
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext
@@ -49,7 +49,7 @@ class UploadRoutes:
 
         def check_early(form: UploadForm) -> None:
             if "name" in form.fields:
-                context.principal.require(Action.WRITE, index, normalise(form.fields["name"]))
+                context.principal.require(Action.UPLOAD, index, normalise(form.fields["name"]))
 
         with self._store.temp_dir.new() as target:
             form = UploadForm(target, limit, check_early)
@@ -59,11 +59,11 @@ class UploadRoutes:
             if "name" not in form.fields or not form.filename:
                 raise Invalid("The form needs a `name`, and a file as `content`")
             project = normalise(form.fields["name"])
-            context.principal.require(Action.WRITE, index, project)
+            context.principal.require(Action.UPLOAD, index, project)
             check_form(form.fields, project, form.filename, form.digests)
             is_new = await publish(
                 self._store,
-                context.principal.name,
+                context.principal.actor,
                 index,
                 project,
                 form.filename,

@@ -6,9 +6,9 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.auth.tokens import new_token, save_token
 from wheelgate.config.settings import Settings
+from wheelgate.core.actors import Actor
 from wheelgate.gateway.app import App
 from wheelgate.store.blobs.disk import sync_path
 from wheelgate.store.blobs.temp_files import disk_errors
@@ -27,10 +27,10 @@ async def issue_first_token(db: Database, data_dir: Path) -> Path | None:
         if state.get(connection, _ISSUED, bool):
             return None
         state.put(connection, _ISSUED, True)
-        if tokens.exists(connection, TOKEN_NAME):
+        if tokens.named(connection, tokens.SHARED, TOKEN_NAME):
             return None
-        secret, token = new_token(TOKEN_NAME, OPERATOR.grants, None)
-        save_token(connection, "first start", token)
+        secret, token = new_token(TOKEN_NAME)
+        save_token(connection, Actor("first start"), token._replace(grants="admin:*:*"))
         path = data_dir / TOKEN_FILE
         with disk_errors():
             path.unlink(missing_ok=True)

@@ -66,7 +66,7 @@ class Instance:
     def _start_site(self, app: App) -> None:
         self.app = app
         self.site = Site(app, self.usage, self._shared_counters)
-        self._jobs = start_jobs(app, self.usage, self._shared_counters)
+        self._jobs = start_jobs(app, self.site, self.usage, self._shared_counters)
 
     async def _stop_site(self) -> None:
         for job in self._jobs:
@@ -77,6 +77,7 @@ class Instance:
 async def prepare(app: App) -> App:
     """Read whatever else the settings name, so that a fault in it shows now."""
     try:
+        _ = app.providers
         for advisories in app.indexes.advisories.values():
             await advisories.refresh()
     except BaseException:

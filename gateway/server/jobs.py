@@ -12,6 +12,7 @@ from wheelgate.core.errors import WheelgateError
 from wheelgate.gateway.app import App
 from wheelgate.gateway.server.runtime import return_memory
 from wheelgate.gateway.server.shared_counters import SharedCounters
+from wheelgate.gateway.server.site import Site
 from wheelgate.services.maintenance.housekeeping import run_housekeeping
 from wheelgate.services.maintenance.scrub import scrub
 from wheelgate.services.usage import Usage
@@ -22,8 +23,10 @@ log = logging.getLogger(__name__)
 
 POLL_INTERVAL = 1.0
 FLUSH_INTERVAL = 2.0
+LAST_USE_INTERVAL = 10.0
 HOUSEKEEPING_INTERVAL = 3600.0
 SCRUB_INTERVAL = 60.0
+PEOPLE_INTERVAL = 60.0
 
 Job = Callable[[], Awaitable[object]]
 
@@ -52,7 +55,9 @@ async def run_once_per_interval(db: Database, name: str, interval: float, job: J
             await db.write_nondurable(state.put, f"ran {name}", time.time())
 
 
-def start_jobs(app: App, usage: Usage, shared_counters: SharedCounters) -> list[asyncio.Task[None]]:
+def start_jobs(
+    app: App, site: Site, usage: Usage, shared_counters: SharedCounters
+) -> list[asyncio.Task[None]]:
     db, indexes = app.store.db, app.indexes
 
     def shared(name: str, interval: float, job: Job, first: float) -> Coroutine[Any, Any, None]:
@@ -69,6 +74,7 @@ def start_jobs(app: App, usage: Usage, shared_counters: SharedCounters) -> list[
         every(POLL_INTERVAL, shared_counters.publish),
         every(FLUSH_INTERVAL, usage.flush),
         every(POLL_INTERVAL, release_memory),
+        every(LAST_USE_INTERVAL, site.authenticator.note_uses),
         every(60, partial(asyncio.to_thread, app.store.temp_dir.sweep)),
         shared(
             "housekeeping",
@@ -78,6 +84,8 @@ def start_jobs(app: App, usage: Usage, shared_counters: SharedCounters) -> list[
         ),
         shared("scrub", SCRUB_INTERVAL, partial(scrub, app.store, indexes), first=300),
     ]
+    if app.settings.sso or app.settings.ldap:
+        jobs.append(shared("people", PEOPLE_INTERVAL, app.providers.check_people, first=0))
     for name, advisories in indexes.advisories.items():
         jobs.append(every(app.settings.index[name].policy.advisories_refresh, advisories.refresh))
     for name, settings in indexes.graph.of_type(FollowerSettings).items():

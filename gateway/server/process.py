@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from wheelgate.config.loading import Source
 from wheelgate.config.settings import Settings
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import StorageError, WheelgateError
 from wheelgate.gateway.app import App, open_app
 from wheelgate.gateway.server.banner import print_banner
@@ -104,4 +105,4 @@ async def _reload(
     )
     with suppress(StorageError):
         await note_indexes_file(app.store.db, source)
-        await app.store.db.write(audit.record, "signal", "reload settings")
+        await app.store.db.write(audit.record, Actor("signal"), "reload settings")

@@ -1,7 +1,12 @@
 """The HTTP side of the wiring: every route, the dispatcher and the fast path."""
 
+from contextlib import suppress
+
 from wheelgate.auth.authenticator import Authenticator
+from wheelgate.auth.minting import Minting
+from wheelgate.core.errors import StorageError
 from wheelgate.core.units import GIB
+from wheelgate.gateway.api.accounts import AccountRoutes
 from wheelgate.gateway.api.openapi import openapi_route
 from wheelgate.gateway.api.routes import ApiRoutes
 from wheelgate.gateway.app import App
@@ -21,6 +26,7 @@ from wheelgate.gateway.routes.rpc import RpcRoutes
 from wheelgate.gateway.routes.signatures import SignatureRoutes
 from wheelgate.gateway.routes.simple import SimpleRoutes
 from wheelgate.gateway.routes.statistics import StatisticsRoutes
+from wheelgate.gateway.routes.trusted_publishing import TrustedPublishingRoutes
 from wheelgate.gateway.routes.uploads import UploadRoutes
 from wheelgate.gateway.routes.views import ViewRoutes
 from wheelgate.gateway.server.shared_counters import SharedCounters
@@ -30,6 +36,7 @@ from wheelgate.gateway.web.pages import Pages
 from wheelgate.gateway.web.project_page import ProjectPage
 from wheelgate.gateway.web.routes import web_routes
 from wheelgate.gateway.web.sessions import Sessions
+from wheelgate.gateway.web.sign_in import SignInPages
 from wheelgate.overlay.builder import PACKED_SHARE
 from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.usage import Usage
@@ -46,7 +53,11 @@ class Site:
         self._app = app
         self._usage = usage
         self._forwarding = Forwarding(settings)
-        self._authenticator = Authenticator(db)
+        verify = app.providers.verify_id_token
+        self.authenticator = Authenticator(db, app.resolver, app.roles, verify)
+        self._minting = Minting(db, app.roles, verify) if verify else None
+        self._sessions = Sessions(db, self.authenticator, self._forwarding)
+        self._limiter = limiter = RateLimiter(settings.rate_limit, settings.redis)
         cap = min(settings.max_cache_size, MAX_RENDERED_PAGES)
         files = RenderedPages(settings.data_dir / "pages", cap, app.store.temp_dir)
         memory = settings.memory_cache - settings.memory_cache // PACKED_SHARE
@@ -57,14 +68,15 @@ class Site:
         self.access_log = AccessLog(settings.log_format == "json") if settings.access_log else None
         routes = [*self._client_routes(shared_counters), *self._routes_for_people()]
         self.router = Router(settings.graph, routes)
-        limiter = RateLimiter(settings.rate_limit, settings.redis)
-        shared = db, self._authenticator, app.access, self._forwarding, limiter, self.access_log
-        self.handle = Dispatcher(self.router, *shared, app.counters).handle
+        shared = db, self.authenticator, app.access, self._forwarding, limiter, self.access_log
+        self.handle = Dispatcher(self.router, *shared, app.counters, self._sessions.holder).handle
         self.fast_path = FastPath(self.responses, *shared, usage, app.counters).respond
 
     async def close(self) -> None:
         await self.read_ahead.close()
         await self.responses.close()
+        with suppress(StorageError):
+            await self.authenticator.note_uses()
         if self.access_log:
             self.access_log.flush()
 
@@ -84,6 +96,9 @@ class Site:
             *JsonRoutes(indexes, catalog, responses, self._forwarding).routes(),
             *SignatureRoutes(settings.graph, db, catalog, responses).routes(),
             *StatisticsRoutes(db, access, responses, usage, app.mirrors).routes(),
+            *TrustedPublishingRoutes(
+                self._minting, settings.workload_audience, settings.idle_timeout
+            ).routes(),
             *ViewRoutes(simple).routes(),
         ]
 
@@ -92,14 +107,18 @@ class Site:
         app, forwarding = self._app, self._forwarding
         settings, db, indexes, access = app.settings, app.store.db, app.indexes, app.access
         reports = Reports(db, indexes, access, self._usage, settings.max_cache_size)
-        sessions = Sessions(db, self._authenticator, forwarding)
-        middleware = PageMiddleware(sessions, reports, settings.idle_timeout)
+        sessions = self._sessions
+        middleware = PageMiddleware(sessions, reports, settings)
         pages = web_routes(
             middleware,
             Pages(db, indexes, access, forwarding, reports),
             ProjectPage(db, indexes, access, forwarding, app.explainer, app.releases),
-            AccountPages(db, settings.graph, sessions, middleware),
+            SignInPages(app.providers, app.people, sessions, middleware, forwarding, self._limiter),
+            AccountPages(app.tokens, app.people, app.logins, list(settings.role)),
             settings.path_prefix,
         )
-        api = ApiRoutes(settings, db, app.releases, app.explainer, reports).routes()
+        api = [
+            *ApiRoutes(app.releases, app.explainer, reports, settings.idle_timeout).routes(),
+            *AccountRoutes(app.tokens, app.people, app.logins, settings).routes(),
+        ]
         return [*pages, *api, openapi_route(api)]

@@ -1,73 +1,90 @@
-"""Signing in and out, and managing tokens."""
+"""The pages of tokens and people, and the approval of `wheelgate login`."""
+
+from urllib.parse import urlencode
 
 from aiohttp import web
 
-from wheelgate.auth import tokens
-from wheelgate.config.graph import IndexGraph
-from wheelgate.core.errors import Conflict, Invalid
+from wheelgate.auth.logins import Logins
+from wheelgate.auth.people import People
+from wheelgate.auth.tokens import NewSecret, Tokens
+from wheelgate.core.errors import Conflict, Forbidden, Invalid
 from wheelgate.gateway.http.forms import lifetime_of
-from wheelgate.gateway.web.page_context import PageContext, PageMiddleware
-from wheelgate.gateway.web.sessions import Sessions
-from wheelgate.store.db.database import Database
+from wheelgate.gateway.http.reports import number_in, text_in
+from wheelgate.gateway.web.page_context import PageContext
+from wheelgate.gateway.web.slices import sliced
+
+PER_PAGE = 100
 
 
 class AccountPages:
-    """The sign-in form, and the page of tokens."""
+    """What a person does about their own access, and an admin about everyone's."""
 
-    def __init__(
-        self, db: Database, graph: IndexGraph, sessions: Sessions, middleware: PageMiddleware
-    ) -> None:
-        self._graph = graph
-        self._db = db
-        self._sessions = sessions
-        self._middleware = middleware
-
-    async def sign_in_form(self, context: PageContext) -> web.Response:
-        return await self._middleware.ask_for_token(context)
-
-    async def sign_in(self, context: PageContext) -> web.Response:
-        cookie = await self._sessions.begin(context.form.get("token", ""))
-        if context.is_signed_in:
-            await self._sessions.end(context.cookie)
-        response = context.redirect(context.here)
-        self._sessions.set_cookie(context.request, response, cookie)
-        return response
-
-    async def sign_out(self, context: PageContext) -> web.Response:
-        if context.is_signed_in:
-            await self._sessions.end(context.cookie)
-        response = context.redirect("")
-        self._sessions.set_cookie(context.request, response, "")
-        return response
+    def __init__(self, tokens: Tokens, people: People, logins: Logins, roles: list[str]) -> None:
+        self._tokens = tokens
+        self._people = people
+        self._logins = logins
+        self._roles = roles
 
     async def list_tokens(self, context: PageContext) -> web.Response:
         return await self._tokens_page(context, 200)
 
     async def create_token(self, context: PageContext) -> web.Response:
         """Answered with no redirect, since the secret must not go into an address."""
-        form, principal = context.form, context.principal
-        name, grants = form.get("name", ""), form.get("grants", "").split()
+        form = context.form
         try:
-            secret, _ = await tokens.create_token(
-                self._db,
-                self._graph,
-                principal,
-                name,
-                grants,
+            made = await self._tokens.create(
+                context.principal,
+                form.get("name", ""),
+                form.get("grants", "").split(),
                 lifetime_of(form.get("expires")),
+                form.get("role", "").split(),
+                "shared" in form,
             )
-        except (Invalid, Conflict) as error:
+        except (Invalid, Conflict, Forbidden) as error:
             return await self._tokens_page(context, error.status, problem=str(error))
-        return await self._tokens_page(context, 201, secret=secret)
+        return await self._tokens_page(context, 201, made)
+
+    async def rotate_token(self, context: PageContext) -> web.Response:
+        made = await self._tokens.rotate(context.principal, context.params["name"])
+        return await self._tokens_page(context, 200, made)
 
     async def revoke_token(self, context: PageContext) -> web.Response:
-        await tokens.revoke_token(self._db, context.principal, context.params["name"])
+        await self._tokens.revoke(context.principal, context.params["name"])
         return context.redirect("-/tokens?done=revoke")
 
-    async def _tokens_page(
-        self, context: PageContext, status: int, secret: str = "", problem: str = ""
-    ) -> web.Response:
-        listed = await tokens.list_tokens(self._db, context.principal)
+    async def list_people(self, context: PageContext) -> web.Response:
+        listed = await self._people.visible(context.principal, text_in(context, "user") or None)
         return await context.render(
-            "tokens", status, tokens=listed, secret=secret, problem=problem, form=context.form
+            "people", people=sliced(listed, number_in(context, "page"), PER_PAGE)
+        )
+
+    async def change_person(self, context: PageContext) -> web.Response:
+        name, is_disabled = context.params["name"], context.params["verb"] == "disable"
+        await self._people.set_disabled(context.principal, name, is_disabled)
+        return context.redirect(f"-/people?{urlencode({'user': name})}")
+
+    async def login_form(self, context: PageContext) -> web.Response:
+        return await context.render("login", code=text_in(context, "code"), problem="")
+
+    async def approve_login(self, context: PageContext) -> web.Response:
+        code = context.form.get("code", "")
+        try:
+            await self._logins.approve(context.principal, code)
+        except Invalid as error:
+            return await context.render("login", error.status, code=code, problem=str(error))
+        return context.redirect("-/login?done=approve")
+
+    async def _tokens_page(
+        self, context: PageContext, status: int, made: NewSecret | None = None, problem: str = ""
+    ) -> web.Response:
+        user = text_in(context, "user") or None
+        listed = await self._tokens.visible(context.principal, user, of_everyone=False)
+        return await context.render(
+            "tokens",
+            status,
+            tokens=sliced(listed, number_in(context, "page"), PER_PAGE),
+            made=made,
+            problem=problem,
+            form=context.form,
+            roles=self._roles,
         )

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
+from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Invalid, Unauthenticated, WheelgateError
 from wheelgate.core.names import printable
 from wheelgate.core.units import KIB, Size
@@ -43,6 +44,7 @@ class PageContext(RequestContext):
 
     visibility: Visibility
     cookie: str
+    has_people: bool
     is_signed_in: bool = False
     """By a session. A token in a header can read pages, but cannot send their forms."""
     form: dict[str, str] = field(default_factory=dict)
@@ -50,7 +52,7 @@ class PageContext(RequestContext):
     @property
     def here(self) -> str:
         """The page to come back to after signing in, from the root."""
-        if self.path == "/-/sign-in":
+        if self.path.startswith("/-/sign-in"):
             place = self.form.get("next", self.request.query.get("next", ""))
         elif self.request.method == "POST":
             place = self.path[1:].rpartition("/")[0] if "project" in self.params else ""
@@ -67,6 +69,7 @@ class PageContext(RequestContext):
             "visibility": self.visibility,
             "csrf": csrf_of(self.cookie),
             "is_signed_in": self.is_signed_in,
+            "has_people": self.has_people,
         }
         body = await rendering.render(template, shared | values)
         return web.Response(
@@ -83,10 +86,11 @@ View = Callable[[PageContext], Awaitable[web.Response]]
 class PageMiddleware:
     """Runs around every page: reads its session and its form, and shows its errors."""
 
-    def __init__(self, sessions: Sessions, reports: Reports, idle_timeout: float) -> None:
+    def __init__(self, sessions: Sessions, reports: Reports, settings: Settings) -> None:
         self._sessions = sessions
         self._reports = reports
-        self._idle_timeout = idle_timeout
+        self._idle_timeout = settings.idle_timeout
+        self._ways_in = {"has_sso": bool(settings.sso), "has_ldap": bool(settings.ldap)}
 
     async def __call__(
         self, context: RequestContext, handle: Handler, needs_session: bool = True
@@ -94,7 +98,9 @@ class PageMiddleware:
         """A POST reaches its view only with its CSRF value and, if it needs one, a session."""
         given = {each.name: getattr(context, each.name) for each in fields(context)}
         visibility, cookie = self._reports.visibility(context), cookie_in(context.request)
-        page = PageContext(**given, visibility=visibility, cookie=cookie)
+        page = PageContext(
+            **given, visibility=visibility, cookie=cookie, has_people=any(self._ways_in.values())
+        )
         try:
             if (principal := await self._sessions.principal(cookie)).is_known:
                 page.principal = context.principal = principal  # The second for the access log.
@@ -108,11 +114,13 @@ class PageMiddleware:
         except WheelgateError as error:
             return await self._refusal(page, error)
 
-    async def ask_for_token(self, context: PageContext, refusal: str = "") -> web.Response:
+    async def ask_to_sign_in(self, context: PageContext, refusal: str = "") -> web.Response:
         """The form needs a cookie for its CSRF value. That one is never a session's."""
         is_new = not context.cookie
         context.cookie = context.cookie or new_cookie()
-        response = await context.render("sign_in", 401 if refusal else 200, refusal=refusal)
+        response = await context.render(
+            "sign_in", 401 if refusal else 200, refusal=refusal, **self._ways_in
+        )
         if is_new:
             self._sessions.set_cookie(context.request, response, context.cookie)
         if refusal:
@@ -126,11 +134,11 @@ class PageMiddleware:
             pairs = parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=20)
         except ValueError as error:
             raise Invalid("The form cannot be read") from error
-        return {name: printable(value).strip() for name, value in pairs}
+        return {k: v if k == "password" else printable(v).strip() for k, v in pairs}
 
     async def _refusal(self, context: PageContext, error: WheelgateError) -> web.Response:
         if isinstance(error, Unauthenticated):
-            return await self.ask_for_token(context, str(error))
+            return await self.ask_to_sign_in(context, str(error))
         if error.status >= 500:
             log.warning("%s %r: %s", context.request.method, context.path, error)
         response = await context.render(

@@ -10,9 +10,10 @@ from aiohttp import web
 from packaging.metadata import RawMetadata
 
 from wheelgate.auth.access import Access
-from wheelgate.auth.principals import ANONYMOUS, Action, Principal
+from wheelgate.auth.principals import ANONYMOUS, Principal
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Invalid, Unavailable
+from wheelgate.core.grants import Action
 from wheelgate.core.model import File, Lookup
 from wheelgate.core.names import NormalizedName, parse_version
 from wheelgate.formats.simple_render import file_url
@@ -27,9 +28,9 @@ from wheelgate.gateway.web.project_view import (
     FILES_PER_PAGE,
     RELEASES_PER_PAGE,
     Release,
-    sliced,
 )
 from wheelgate.gateway.web.readme import readme_html
+from wheelgate.gateway.web.slices import sliced
 from wheelgate.gateway.web.snippets import install_command
 from wheelgate.hosted.lifecycle import RESTORABLE_FOR, Selection
 from wheelgate.overlay.registry import Indexes
@@ -102,7 +103,7 @@ class ProjectPage:
             neighbours=next(iter(context.visibility.readable_indexes(index, project)), index),
             controls=self._controls(principal, index, project, release, writable),
             restorable_for=RESTORABLE_FOR,
-            may_refresh=bool(found.asked) and principal.may(Action.WRITE, index, project),
+            may_refresh=bool(found.asked) and principal.may(Action.MANAGE, index, project),
             **await self._described(project, list(view.offered.values())),
         )
 
@@ -153,7 +154,7 @@ class ProjectPage:
 
     def _writable(self, principal: Principal, found: Lookup, project: NormalizedName) -> list[str]:
         hosted = (name for name in found.layers if self._graph[name].kind == "hosted")
-        return [name for name in hosted if principal.may(Action.WRITE, name, project)]
+        return [name for name in hosted if principal.may(Action.MANAGE, name, project)]
 
     def _controls(
         self,
@@ -164,7 +165,7 @@ class ProjectPage:
         writable: list[str],
     ) -> Controls:
         indexes, listed = self._graph, release.listed
-        may_write = principal.may(Action.WRITE, index, project)
+        may_write = principal.may(Action.MANAGE, index, project)
         mine = [
             file
             for file in listed
@@ -187,6 +188,6 @@ class ProjectPage:
             if source
             and indexes[name].kind == "hosted"
             and name != source
-            and principal.may(Action.WRITE, name, project)
+            and principal.may(Action.PROMOTE, name, project)
         ]
         return Controls([verb for verb in useful if useful[verb]], source, targets)

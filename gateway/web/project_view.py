@@ -1,8 +1,8 @@
 """Arranging an explanation for the project page. Nothing here decides anything."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from packaging.metadata import RawMetadata
 
@@ -13,27 +13,11 @@ from wheelgate.formats.json_api import latest
 from wheelgate.services.explain import Explanation, FileVerdict
 from wheelgate.store.tables.hosted import HostedFile
 
-T = TypeVar("T")
 FILES_PER_PAGE = 100
 RELEASES_PER_PAGE = 15
 MAX_LISTED = 300
 """Dependencies or links, of which a file can claim any number."""
 DELETED = "deleted, and can still be restored"
-
-
-class Slice(NamedTuple, Generic[T]):
-    """One page of a long list."""
-
-    items: Sequence[T]
-    number: int
-    last: int
-    total: int
-
-
-def sliced(items: Sequence[T], number: int, size: int) -> Slice[T]:
-    last = max(1, -(-len(items) // size))
-    number = min(number, last)
-    return Slice(items[(number - 1) * size : number * size], number, last, len(items))
 
 
 class Release(NamedTuple):

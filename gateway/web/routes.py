@@ -14,6 +14,7 @@ from wheelgate.gateway.http.permissions import (
     browse,
     change,
     filtered,
+    own_account,
     read,
 )
 from wheelgate.gateway.http.routing import At, Handler, Route, redirect
@@ -22,6 +23,7 @@ from wheelgate.gateway.web.page_context import PageMiddleware, View
 from wheelgate.gateway.web.pages import Pages
 from wheelgate.gateway.web.project_page import ProjectPage
 from wheelgate.gateway.web.rendering import asset
+from wheelgate.gateway.web.sign_in import CALLBACK, SignInPages
 
 PROJECT = "/-/indexes/{index}/projects/{project}"
 VERBS = "yank|unyank|delete|undelete|hide|unhide|promote|refresh"
@@ -31,6 +33,7 @@ def web_routes(
     middleware: PageMiddleware,
     pages: Pages,
     project: ProjectPage,
+    sign_in: SignInPages,
     account: AccountPages,
     path_prefix: str,
 ) -> list[Route]:
@@ -55,12 +58,19 @@ def web_routes(
         page("GET", "/-/indexes/{index}", browse, pages.index, "listing"),
         page("GET", PROJECT, read, project.show, "listing"),
         page("POST", f"{PROJECT}/(?P<verb>{VERBS})", change, project.change),
-        page("GET", "/-/sign-in", anyone, account.sign_in_form),
-        page("POST", "/-/sign-in", anyone, account.sign_in, needs_session=False),
-        page("POST", "/-/sign-out", anyone, account.sign_out, needs_session=False),
-        page("GET", "/-/tokens", admin, account.list_tokens),
-        page("POST", "/-/tokens", admin, account.create_token),
-        page("POST", "/-/tokens/{name}/revoke", admin, account.revoke_token),
+        page("GET", "/-/sign-in", anyone, sign_in.form),
+        page("POST", "/-/sign-in", anyone, sign_in.sign_in, needs_session=False),
+        page("GET", "/-/sign-in/sso", anyone, sign_in.begin_sso),
+        page("GET", CALLBACK, anyone, sign_in.finish_sso),
+        page("POST", "/-/sign-out", anyone, sign_in.sign_out, needs_session=False),
+        page("GET", "/-/login", own_account, account.login_form),
+        page("POST", "/-/login", own_account, account.approve_login),
+        page("GET", "/-/tokens", own_account, account.list_tokens),
+        page("POST", "/-/tokens", own_account, account.create_token),
+        page("POST", "/-/tokens/{name}/rotate", own_account, account.rotate_token),
+        page("POST", "/-/tokens/{name}/revoke", own_account, account.revoke_token),
+        page("GET", "/-/people", admin, account.list_people),
+        page("POST", "/-/people/{name}/(?P<verb>disable|enable)", admin, account.change_person),
         Route("GET", "/-/static/{name}", At.ROOT, anyone, asset),
         *([Route("GET", re.escape(prefix), At.ROOT, anyone, _add_slash)] if prefix else []),
     ]

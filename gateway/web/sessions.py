@@ -1,4 +1,4 @@
-"""Signing a browser in. Its cookie is a random value that only the database ties to a token."""
+"""Signing a browser in. Its cookie is a random value that only the database ties to someone."""
 
 import hmac
 import re
@@ -43,23 +43,30 @@ def check_csrf(cookie: str, given: str) -> None:
 class Sessions:
     """Begins, reads and ends the sessions of signed-in browsers."""
 
-    def __init__(self, db: Database, tokens: Authenticator, forwarding: Forwarding) -> None:
+    def __init__(self, db: Database, authenticator: Authenticator, forwarding: Forwarding) -> None:
         self._db = db
-        self._tokens = tokens
+        self._authenticator = authenticator
         self._forwarding = forwarding
 
     async def principal(self, cookie: str) -> Principal:
-        """The token is looked up each time, so a session ends with it."""
-        session = await self._db.read(sessions.get, digest_of(cookie)) if cookie else None
-        return await self._tokens.by_digest(session.token_digest) if session else ANONYMOUS
+        return await self._authenticator.by_session(digest_of(cookie)) if cookie else ANONYMOUS
 
-    async def begin(self, secret: str) -> str:
-        """Always a new cookie, so that one planted beforehand is worth nothing."""
-        digest, cookie = digest_of(secret), new_cookie()
-        if not (await self._tokens.by_digest(digest)).is_known:
+    async def holder(self, request: web.BaseRequest) -> Principal:
+        return (
+            await self.principal(cookie_in(request)) if "Cookie" in request.headers else ANONYMOUS
+        )
+
+    async def begin_with_token(self, secret: str) -> str:
+        principal = await self._authenticator.by_secret(secret)
+        if principal.token is None:
             raise Unauthenticated("That token is wrong, expired or revoked")
-        session = sessions.Session(digest, time.time() + LIFETIME)
-        await self._db.write_nondurable(sessions.add, digest_of(cookie), session)
+        return await self.begin(principal.token, is_person=False)
+
+    async def begin(self, holder: str, is_person: bool) -> str:
+        """Returns a new cookie, so that one planted beforehand is worth nothing."""
+        cookie = new_cookie()
+        session = sessions.Session(digest_of(cookie), holder, is_person, time.time() + LIFETIME)
+        await self._db.write_nondurable(sessions.add, session)
         return cookie
 
     async def end(self, cookie: str) -> None:

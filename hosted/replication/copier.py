@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.batches import batches
 from wheelgate.core.errors import UpstreamError
 from wheelgate.core.model import FILES_TOGETHER, QUARANTINED, File
@@ -22,7 +23,7 @@ from wheelgate.store.tables.hosted import HostedFile
 from wheelgate.upstream.http.retries import Transient
 from wheelgate.upstream.pages.client import FetchOutcome, Validators, read_page
 
-ACTOR = "mirror sync"
+ACTOR = Actor("mirror sync")
 REMOVED = 0.0
 """As `missing_since`: the changelog says that the project is gone, so a 404 needs no grace."""
 

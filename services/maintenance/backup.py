@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct, field
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, DiskFull, Invalid, NotFound
 from wheelgate.store.blobs import inventory, references
 from wheelgate.store.blobs.copying import Progress, file_errors, for_each, refuse_url
@@ -165,7 +166,7 @@ async def restore_backup(store: Store, folder: Path, partial: bool, progress: Pr
         rows = (row for sha256 in lacking for row in needed.blobs[sha256].rows)
         cached_files.forget(connection, [row for row in rows if isinstance(row, CachedFile)])
         journal.renew_identity(connection)
-        audit.record(connection, "command line", "restore a backup")
+        audit.record(connection, Actor("command line"), "restore a backup")
         return count
 
     with _locked(folder, None), file_errors("read", folder), store.temp_dir.new() as spare:

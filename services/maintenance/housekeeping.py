@@ -3,6 +3,7 @@
 import time
 
 from wheelgate.config.indexes import HostedSettings
+from wheelgate.core.actors import Actor
 from wheelgate.core.times import iso
 from wheelgate.core.units import DAY
 from wheelgate.hosted import lifecycle, retention
@@ -10,7 +11,7 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs import eviction, references, removals
 from wheelgate.store.db import changes
 from wheelgate.store.store import Store
-from wheelgate.store.tables import downloads, hourly_counters, pages
+from wheelgate.store.tables import downloads, hourly_counters, pages, sessions, tokens
 
 STATISTICS_KEPT = 400 * DAY
 
@@ -20,6 +21,8 @@ UNUSED_PAGES_KEPT = 90 * DAY
 async def run_housekeeping(store: Store, indexes: Indexes, max_cache_size: int) -> None:
     db, now = store.db, time.time()
     await db.write_nondurable(changes.trim)
+    await db.write_nondurable(sessions.forget_before, now)
+    await db.write_nondurable(tokens.forget_jobs_before, now)
     await db.write_nondurable(downloads.forget_before, iso(now - STATISTICS_KEPT)[:10])
     await db.write_nondurable(hourly_counters.forget_before, now - STATISTICS_KEPT)
     await db.write_nondurable(eviction.enforce_cap, store.blobs, max_cache_size)
@@ -33,4 +36,4 @@ async def run_housekeeping(store: Store, indexes: Indexes, max_cache_size: int) 
             await db.write_nondurable(pages.forget_unused, name, now - UNUSED_PAGES_KEPT)
     for name, settings in indexes.graph.of_type(HostedSettings).items():
         if await db.read(retention.expired_prereleases, name, settings):
-            await db.write(retention.prune, "retention", name, settings)
+            await db.write(retention.prune, Actor("retention"), name, settings)

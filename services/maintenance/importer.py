@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from sqlalchemy import Connection
 
 from wheelgate.config.settings import Settings
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, DiskFull, Invalid, NotFound, TooLarge, WheelgateError
 from wheelgate.core.names import NormalizedName, file_type, fold, possible_projects, printable
 from wheelgate.core.times import iso
@@ -24,7 +25,7 @@ from wheelgate.store.blobs.temp_files import Digests, TempFile
 from wheelgate.store.store import Store
 from wheelgate.store.tables import hosted
 
-ACTOR = "import"
+ACTOR = Actor("import")
 AT_ONCE = 4
 
 

@@ -23,6 +23,8 @@ from wheelgate.store.db.statements import last_id
 LOCAL = "+local"
 """The scope of hosted files and overrides. A cached index's pages have its name as their scope."""
 TOKENS = "+tokens"
+PEOPLE = "+people"
+"""In these two scopes, an id stands where a project would."""
 OVERRIDES = "+overrides"
 EVERYTHING = "+everything"
 KEPT = 10_000

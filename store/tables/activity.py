@@ -29,6 +29,7 @@ class Row(NamedTuple):
     action: str
     index_name: str | None
     project: NormalizedName | None
+    via: str | None
     version: str | None = None
 
 

@@ -4,6 +4,7 @@ import time
 
 from sqlalchemy import Connection
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.names import printable
 from wheelgate.store.db.schema import audit
 from wheelgate.store.db.statements import last_id
@@ -11,7 +12,7 @@ from wheelgate.store.db.statements import last_id
 
 def record(
     connection: Connection,
-    actor: str,
+    actor: Actor,
     action: str,
     index: str | None = None,
     project: str | None = None,
@@ -19,7 +20,8 @@ def record(
     row = {
         "id": last_id(connection, audit) + 1,
         "at": int(time.time()),
-        "actor": actor,
+        "actor": actor.name,
+        "via": actor.via,
         "action": printable(action),
         "index_name": index,
         "project": project,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from wheelgate.core.actors import Actor
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.changelog import PAGE_ROWS, ChangelogPage, Row
 from wheelgate.store.db.changes import LOCAL, invalidate
@@ -41,9 +42,9 @@ def renew_identity(connection: Connection) -> None:
     state.put(connection, _IDENTITY, secrets.token_hex(8))
 
 
-def append(connection: Connection, actor: str, entries: Iterable[Entry]) -> None:
+def append(connection: Connection, actor: Actor, entries: Iterable[Entry]) -> None:
     """Call it in the transaction that makes the change."""
-    shared = {"at": int(time.time()), "actor": actor}
+    shared = {"at": int(time.time()), "actor": actor.name, "via": actor.via}
     rows = [
         {"serial": serial, **entry._asdict(), **shared}
         for serial, entry in enumerate(entries, head(connection) + 1)

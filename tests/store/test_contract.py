@@ -13,6 +13,7 @@ from alembic.migration import MigrationContext
 from tests.support.dists import wheel
 from tests.support.programs import eventually
 from wheelgate.config.loading import load
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Invalid
 from wheelgate.hosted.upload import publish
 from wheelgate.store.blobs import references
@@ -87,7 +88,7 @@ async def test_a_read_sees_one_moment(stores):
 
 async def test_a_failed_write_leaves_nothing_and_a_good_one_invalidates_dependencies(stores):
     def fail(connection):
-        journal.append(connection, "t", [ENTRY])
+        journal.append(connection, Actor("t"), [ENTRY])
         raise Invalid("no")
 
     stamps = [stores[1].db.watch(changes.LOCAL, name) for name in ("p", "", "other")]

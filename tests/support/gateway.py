@@ -12,8 +12,10 @@ from yarl import URL
 
 from tests.support.programs import WHEELGATE, environment, eventually, run
 from tests.support.upstream import JSON
+from wheelgate.auth.people import Identity
 from wheelgate.auth.principals import OPERATOR
-from wheelgate.auth.tokens import create_token
+from wheelgate.auth.roles import Roles
+from wheelgate.auth.tokens import Tokens
 from wheelgate.config.loading import load
 from wheelgate.gateway.server.instance import serving
 from wheelgate.gateway.server.listening import listen
@@ -129,14 +131,19 @@ class Gateway:
             self.file.write_text(config)
         await self.start()
 
-    async def token(self, *grants, name=None, lifetime=None):
+    async def token(self, *grants, name=None, lifetime=None, roles=()):
         """Made as the command would make it, through a store of its own."""
         self._made = getattr(self, "_made", 0) + 1
         name = name or f"{self.folder.name}-{self._made}"
         with closing(open_store(self.settings)) as store:
-            return (
-                await create_token(store.db, self.settings.graph, OPERATOR, name, grants, lifetime)
-            )[0]
+            tokens = Tokens(store.db, self.settings.graph, Roles(self.settings))
+            return (await tokens.create(OPERATOR, name, grants, lifetime, roles)).secret
+
+    async def person(self, name, *groups):
+        """Someone who has signed in, as their browser's principal."""
+        app = self.running.app
+        person_id = await app.people.sign_in(Identity("sso", name, name, list(groups)))
+        return await app.resolver.person(person_id)
 
     async def command(self, *arguments, check=True):
         return await run(WHEELGATE, *arguments, cwd=self.folder, env=self._env, check=check)

@@ -119,3 +119,60 @@ class Seaweed(Service):
         return (
             f'blobs = "s3://{self.BUCKET}/{os.urandom(4).hex()}"\ns3_endpoint = "{self.endpoint}"\n'
         )
+
+
+class Slapd(Service):
+    """OpenLDAP with TLS, and with `dev` (password `pass word `) in the group `engineering`."""
+
+    BASE = "dc=corp,dc=example"
+    DEV = f"uid=dev,{BASE}"
+
+    def __init__(self, folder, authority):
+        self.plain_port, port = free_port(), free_port()
+        (folder / "ldap").mkdir()
+        schemas = ("core", "cosine", "inetorgperson")
+        (folder / "slapd.conf").write_text(
+            "".join(f"include /etc/ldap/schema/{name}.schema\n" for name in schemas)
+            + f"modulepath /usr/lib/ldap\nmoduleload back_mdb\nallow bind_anon_dn\n"
+            f"TLSCertificateFile {authority.cert_file}\n"
+            f"TLSCertificateKeyFile {authority.cert_file}\n"
+            f'database mdb\nsuffix "{self.BASE}"\ndirectory {folder / "ldap"}\n'
+            f'rootdn "cn=admin,{self.BASE}"\nrootpw hush\n'
+        )
+        urls = f"ldap://127.0.0.1:{self.plain_port} ldaps://127.0.0.1:{port}"
+        super().__init__(
+            port, "/usr/sbin/slapd", "-d", "0", "-f", "slapd.conf", "-h", urls, cwd=folder
+        )
+
+    def admin(self):
+        import ldap3
+
+        url = f"ldap://127.0.0.1:{self.plain_port}"
+        return ldap3.Connection(
+            url, f"cn=admin,{self.BASE}", "hush", auto_bind=True, raise_exceptions=True
+        )
+
+    def add_dev(self, admin):
+        admin.add(
+            self.DEV, "inetOrgPerson", {"cn": "dev", "sn": "dev", "userPassword": "pass word "}
+        )
+
+    def __enter__(self):
+        with self.start().admin() as admin:
+            admin.add(self.BASE, ["dcObject", "organization"], {"o": "corp"})
+            self.add_dev(admin)
+            admin.add(f"cn=engineering,{self.BASE}", "groupOfNames", {"member": self.DEV})
+        return self
+
+    def settings(self, url=None):
+        return f"""
+            [ldap]
+            url = "{url or f"ldaps://127.0.0.1:{self.port}"}"
+            bind_dn = "cn=admin,{self.BASE}"
+            bind_password = "hush"
+            user_base = "{self.BASE}"
+            group_base = "{self.BASE}"
+            [role.developer]
+            groups = ["engineering"]
+            grants = ["read:main:*", "upload:main:acme*"]
+        """

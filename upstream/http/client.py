@@ -2,7 +2,7 @@
 
 import ssl
 import string
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -80,6 +80,17 @@ def network_errors(host: str | None) -> Iterator[None]:
         raise Refused(f"{host or 'the upstream'} gave a URL that cannot be used") from error
     except (aiohttp.ClientError, OSError) as error:
         raise Transient(f"the connection to {host} broke ({type(error).__name__})") from error
+
+
+def trusting(ca_files: Iterable[Path]) -> ssl.SSLContext:
+    """For outbound connections: the system's CAs, and these."""
+    context = ssl.create_default_context()
+    for file in ca_files:
+        try:
+            context.load_verify_locations(file)
+        except OSError as error:
+            raise ConfigError(f"Cannot use the ca_file {file}: {error.strerror}") from error
+    return context
 
 
 class Client:
@@ -215,25 +226,16 @@ class Client:
             )
         return self._sessions[guarded]
 
-    def _new_tls(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        for file in self._ca_files:
-            try:
-                context.load_verify_locations(file)
-            except OSError as error:
-                raise ConfigError(f"Cannot use the ca_file {file}: {error.strerror}") from error
-        return context
-
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        return self._new_tls()
+        return trusting(self._ca_files)
 
     @cached_property
     def _own_tls(self) -> ssl.SSLContext:
         """A client certificate is a credential, so other hosts are not shown it."""
         if self._settings.client_cert is None:
             return self._tls
-        context = self._new_tls()
+        context = trusting(self._ca_files)
         try:
             context.load_cert_chain(self._settings.client_cert, self._settings.client_key)
         except OSError as error:

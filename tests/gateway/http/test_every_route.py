@@ -15,6 +15,7 @@ from wheelgate.gateway.http.context import RequestContext
 ACME, LIB = wheel("classified"), wheel("lib")
 GUARDED, OPEN = (401, 403, 200), (200, 200, 200)
 NEEDS_A_BROWSER_SESSION, NEEDS_ITS_FORM = (401, 401, 401), (403, 403, 403)
+NOT_SET_UP = (404, 404, 404)
 API, PAGE = "/-/api/indexes/local/projects/classified", "/-/indexes/main/projects/classified"
 FORM = {"data": b"", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}
 CALL = {"data": xmlrpc.client.dumps((), "list_packages_with_serial")}
@@ -30,7 +31,14 @@ def table(upstream):
             "/local/last-modified",
         ),
         *("/local/serversig/classified", ACME.path("main"), upstream.path(LIB), PAGE, "/-/tokens"),
-        *("/-/indexes/local", "/-/api/tokens", f"{API}/explain"),
+        *(
+            "/-/indexes/local",
+            "/-/api/tokens",
+            "/-/api/users",
+            "/-/people",
+            "/-/login",
+            f"{API}/explain",
+        ),
         *("/main/for/3.12-linux/simple/", "/at/2026-10-01/simple/classified/"),
         f"/packages/main/classified/?file={ACME.filename}",
     ]
@@ -77,10 +85,31 @@ def table(upstream):
         ("POST", f"{API}/promote", {"json": {"to": "other", "version": "1.0"}}, GUARDED),
         ("POST", f"{API}/release-name", {}, (401, 403, 409)),
         ("POST", "/-/api/tokens", {"json": {"name": "made", "grants": ["admin"]}}, (401, 403, 201)),
+        ("POST", "/-/api/tokens/made/rotate", {}, GUARDED),
         ("DELETE", "/-/api/tokens/made", {}, GUARDED),
+        ("GET", "/-/api/account", {}, (401, 200, 200)),
+        *(
+            ("POST", f"/-/api/users/x/{verb}", {}, (401, 403, 404))
+            for verb in ("disable", "enable")
+        ),
+        *(
+            ("GET", path, {}, NOT_SET_UP)
+            for path in ("/-/sign-in/sso", "/-/sign-in/sso/callback", "/_/oidc/audience")
+        ),
+        *(
+            ("POST", path, {}, NOT_SET_UP)
+            for path in ("/-/api/login", "/_/oidc/mint-token", "/_/oidc/burn-token")
+        ),
         *(
             ("POST", path, {}, NEEDS_A_BROWSER_SESSION)
-            for path in (f"{PAGE}/yank", "/-/tokens", "/-/tokens/a/revoke")
+            for path in (
+                f"{PAGE}/yank",
+                "/-/tokens",
+                "/-/tokens/a/revoke",
+                "/-/tokens/a/rotate",
+                "/-/login",
+                "/-/people/a/disable",
+            )
         ),
         *(("POST", path, {}, NEEDS_ITS_FORM) for path in ("/-/sign-in", "/-/sign-out")),
     ]

@@ -5,6 +5,7 @@ import xmlrpc.client
 import pytest
 
 from tests.support.dists import wheel
+from wheelgate.core.actors import Actor
 from wheelgate.store.db import schema
 from wheelgate.store.tables import journal
 
@@ -44,7 +45,7 @@ async def test_the_three_calls(gate, upstream, path):
 
 async def test_the_standard_client_pages_through_120_000_rows(gate):
     entries = [journal.Entry("local", f"p{n % 97}", "1", f"add file f{n}") for n in range(120_000)]
-    await gate.running.app.store.db.write(journal.append, "test", entries)
+    await gate.running.app.store.db.write(journal.append, Actor("test"), entries)
 
     def read_all():
         url = gate.index_url().replace("/main/simple/", "/pypi")

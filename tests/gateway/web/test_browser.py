@@ -1,6 +1,5 @@
 """The pages in headless Chromium."""
 
-import shutil
 
 import pytest
 
@@ -9,28 +8,6 @@ from tests.support.dists import wheel
 from tests.support.programs import install
 
 pytestmark = pytest.mark.services
-_QUIET = (
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-)
-
-
-@pytest.fixture
-async def page():
-    """Fails the test if a script breaks or the Content-Security-Policy has to refuse anything."""
-    from playwright.async_api import async_playwright
-
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "chromium is not on PATH"
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-        context = await browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-        page, faults = await context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        yield page
-        await browser.close()
-    assert faults == []
 
 
 async def sign_in(page, base, token):

@@ -46,7 +46,7 @@ class Visitor:
         reply = await self.gate.request(method, path, token=None, headers=headers, **options)
         self.cookie = SimpleCookie(reply.headers.get("Set-Cookie", "")).get(COOKIE, self.cookie)
         page = Page(path, reply)
-        if reply.status == 303:
+        if reply.status == 303 and "://" not in reply.headers["Location"]:
             return await self.get(page.resolve(reply.headers["Location"]))
         return page
 
@@ -72,6 +72,15 @@ async def signed_in(gate, token=None, prefix="", **headers):
     home = await visitor.submit(form, "sign-in", token=token or gate.admin)
     assert "Sign out" in home.source
     return visitor
+
+
+async def through_sso(gate, issuer, subject, back_at=None, place=""):
+    """The visitor, and the page that they end on. The provider returns them to `back_at`."""
+    visitor = Visitor(gate)
+    leaving = await visitor.get(f"/-/sign-in/sso?next={place}")
+    visitor.gate = back_at or gate
+    callback = issuer.authorize(leaving.headers["Location"], subject)
+    return visitor, await visitor.get(callback.raw_path_qs)
 
 
 def project(name, index="main", query=""):

@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
-REVISION = "0001"
+REVISION = "0002"
 
 tables = MetaData()
 # On SQLite only a plain INTEGER key is the row id.
@@ -41,6 +41,7 @@ journal = Table(
     _required("action"),
     Column("at", BigInteger),
     Column("actor", Text),
+    Column("via", Text),
     Index("journal_by_project", "project", "serial"),
 )
 
@@ -194,14 +195,51 @@ counters = Table(
     _required("value", Double),
 )
 
+
 tokens = Table(
     "tokens",
     tables,
-    _key("name"),
+    _key("id"),
+    _required("name"),
+    _required("owner"),
     _required("digest"),
     _required("grants"),
+    _required("roles"),
     _required("created_at", Double),
     Column("expires_at", Double),
+    Column("used_at", Double),
+    Column("parent", Text),
+    Column("claims", Text),
+    _required("is_literal", Boolean),
+    Index("tokens_by_name", "owner", "name", unique=True),
+    Index("tokens_by_digest", "digest", unique=True),
+    Index("tokens_by_parent", "parent"),
+)
+
+people = Table(
+    "people",
+    tables,
+    _key("id"),
+    _required("name"),
+    _required("provider"),
+    _required("subject"),
+    _required("groups"),
+    _required("signed_in_at", Double),
+    _required("checked_at", Double),
+    _required("is_gone", Boolean),
+    _required("is_disabled", Boolean),
+    Column("refresh_token", Text),
+    Index("people_by_check", "checked_at"),
+)
+
+sessions = Table(
+    "sessions",
+    tables,
+    _key("key"),
+    _required("holder"),
+    _required("is_person", Boolean),
+    _required("expires_at", Double),
+    Index("sessions_by_holder", "holder"),
 )
 
 audit = Table(
@@ -213,6 +251,7 @@ audit = Table(
     _required("action"),
     Column("index_name", Text),
     Column("project", Text),
+    Column("via", Text),
 )
 
 state = Table(
