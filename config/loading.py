@@ -257,7 +257,7 @@ def _convert(table: Table) -> Settings:
     # One named table at a time, because msgspec does not say which key of a mapping was at fault.
     parts = {
         f"{group}.{name}.": {group: {name: each}}
-        for group in ("index", "role")
+        for group in ("index", "role", "webhook")
         for name, each in table.get(group, {}).items()
     }
     for where, part in (*parts.items(), ("", table)):

@@ -10,7 +10,8 @@ from msgspec import Meta, Struct, field
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.identity import Ldap, Role, Sso
 from wheelgate.config.indexes import IndexSettings
-from wheelgate.core.units import GIB, MIB, Duration, Size
+from wheelgate.config.webhooks import Webhook
+from wheelgate.core.units import DAY, GIB, MIB, Duration, Size
 
 
 class RateLimits(Struct, frozen=True, kw_only=True):
@@ -30,6 +31,8 @@ class Settings(Struct, frozen=True, kw_only=True, dict=True):
     index: dict[str, IndexSettings] = field(default_factory=dict)
 
     role: dict[str, Role] = field(default_factory=dict)
+    webhook: dict[str, Webhook] = field(default_factory=dict)
+    download_history: Duration = Duration(90 * DAY)
     sso: Sso | None = None
     ldap: Ldap | None = None
     audience: str | None = None

@@ -20,6 +20,7 @@ from wheelgate.config.indexes import (
 )
 from wheelgate.config.rules import parse_rule
 from wheelgate.config.settings import Settings
+from wheelgate.config.webhooks import check_webhooks
 from wheelgate.core.errors import ConfigError
 from wheelgate.core.names import VALID_NAME
 
@@ -46,6 +47,7 @@ def validate(settings: Settings) -> None:
     _check_addresses(settings)
     _check_effects(settings)
     check_identity(settings)
+    check_webhooks(settings.webhook)
     hostnames = [host.lower() for index in settings.index.values() for host in index.hostnames]
     for host in hostnames:
         if hostnames.count(host) > 1:

@@ -35,6 +35,10 @@ class Forbidden(WheelgateError):
 class Blocked(Forbidden):
     """A policy rule refuses the project or file. The message names the rule."""
 
+    def __init__(self, message: str, project: str = "") -> None:
+        super().__init__(message)
+        self.project = project
+
 
 class NotFound(WheelgateError):
     """The thing does not exist. Never raised for "could not ask"."""

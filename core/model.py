@@ -115,6 +115,8 @@ class Query(Struct, frozen=True):
     reach: LayerScope = LayerScope.PUBLIC
     stored_only: bool = False
     """Answer from what is stored, with no call to an upstream."""
+    waived: tuple[str, ...] | None = None
+    """The rules of the waivers on the index that was asked, which sets this for its layers."""
 
 
 class Lookup(Struct, frozen=True):

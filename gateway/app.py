@@ -15,6 +15,7 @@ from wheelgate.config.settings import Settings
 from wheelgate.core.counters import Counters, new_counters
 from wheelgate.overlay.builder import build_indexes, plain_client
 from wheelgate.overlay.catalog import Catalog
+from wheelgate.services.blocks import Blocks
 from wheelgate.services.explain import Explainer
 from wheelgate.services.releases import Releases
 from wheelgate.store.store import Store, open_store
@@ -55,6 +56,7 @@ class App:
         self.logins = Logins(store.db, self.resolver, self.tokens)
         self.catalog = Catalog(indexes, store.db, counters)
         self.releases = Releases(store, indexes, self.access)
+        self.blocks = Blocks(store.db, indexes)
         self.explainer = Explainer(store.db, indexes, self.access)
 
     @cached_property

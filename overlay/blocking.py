@@ -15,5 +15,5 @@ def blocking_rule(found: Lookup, filename: str, key: str | None = None) -> str |
     return None
 
 
-def blocked_error(what: str, rule: str) -> Blocked:
-    return Blocked(f"{what} is blocked: {rule}")
+def blocked_error(what: str, rule: str, project: str = "") -> Blocked:
+    return Blocked(f"{what} is blocked: {rule}", project)

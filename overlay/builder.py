@@ -20,13 +20,14 @@ from wheelgate.hosted.index import HostedIndex
 from wheelgate.hosted.replication.follower import Follower
 from wheelgate.hosted.replication.index import FollowedIndex
 from wheelgate.hosted.replication.origin import Origin
+from wheelgate.overlay.admin_rules import AdminRules
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.overlay.composite import Overlay
 from wheelgate.overlay.filtered import FilteredIndex
 from wheelgate.overlay.policy import PolicyEvaluator
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.cached_query import CachedQuery
-from wheelgate.store.db.changes import OVERRIDES
+from wheelgate.store.db.changes import OVERRIDES, RULES
 from wheelgate.store.store import Store
 from wheelgate.store.tables import overrides
 from wheelgate.upstream.files.cache import CachedFiles
@@ -66,7 +67,9 @@ class _Builder:
         self, settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
     ) -> None:
         self._packed = PackedPageCache(settings.memory_cache // PACKED_SHARE)
-        self.indexes = Indexes(settings.graph, settings.offline, self._packed)
+        self.indexes = Indexes(
+            settings.graph, settings.offline, self._packed, CachedQuery(store.db, RULES, AdminRules)
+        )
         self._settings = settings
         self._store = store
         self._negative_cache = negative_cache
@@ -133,4 +136,7 @@ class _Builder:
             advisories = self.indexes.advisories[name] = Advisories(
                 name, policy, top.data_dir, self._store.temp_dir, client, self._counters
             )
-        return FilteredIndex(index, self._store.db, self._overrides, evaluator, advisories)
+        rules, origins = self.indexes.rules, self.indexes.origins(name)
+        return FilteredIndex(
+            index, self._store.db, self._overrides, rules, origins, evaluator, advisories
+        )

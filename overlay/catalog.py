@@ -50,20 +50,20 @@ class Catalog:
         """Raises for the first that is blocked or missing."""
         found = await self._indexes[index].look_up(Query(project, tuple(set(filenames))))
         if found.blocked:
-            raise self._blocked(filenames[0], found.blocked)
+            raise self._blocked(filenames[0], found.blocked, project)
         listed = found.page.files if found.page else ()
         offered = {file.filename: file for file in listed if file.has_key(key)}
         absent = next((filename for filename in filenames if filename not in offered), None)
         if absent is None:
             return [offered[filename] for filename in filenames], found.dependencies
         if rule := blocking_rule(found, absent, key):
-            raise self._blocked(absent, rule)
+            raise self._blocked(absent, rule, project)
         await self._refuse_if_offline(found, project, version_of(absent, project))
         raise NotFound(f"{index} has no such file of {project}")
 
-    def _blocked(self, what: str, rule: str) -> Blocked:
+    def _blocked(self, what: str, rule: str, project: str = "") -> Blocked:
         self._counters["policy_blocks",] += 1
-        return blocked_error(what, rule)
+        return blocked_error(what, rule, project)
 
     async def _refuse_if_offline(
         self, found: Lookup, project: NormalizedName, version: str

@@ -1,4 +1,4 @@
-"""The decorator that applies an index's policy, hidden files and yanks."""
+"""The decorator that applies blocks, and an index's policy, waivers, hidden files and yanks."""
 
 import time
 from collections.abc import Callable
@@ -6,11 +6,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from wheelgate.config.rules import parse_rule
 from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.model import Exclusion, File, Index, ListQuery, Lookup, Page, ProjectList, Query
 from wheelgate.formats.osv import Advisory
+from wheelgate.overlay.admin_rules import AdminRules, Origins, ProjectBlocks, citation
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.overlay.policy import PolicyEvaluator
 from wheelgate.store.db.cached_query import CachedQuery
@@ -20,13 +22,15 @@ from wheelgate.store.tables.overrides import ByProject, Override
 
 
 class FilteredIndex:
-    """Wraps an index, and filters its pages by policy and by overrides."""
+    """Wraps an index, and filters its pages by blocks, policy and overrides."""
 
     def __init__(
         self,
         inner: Index,
         db: Database,
         overrides: CachedQuery[ByProject],
+        rules: CachedQuery[AdminRules],
+        origins: Origins,
         evaluator: PolicyEvaluator | None,
         advisories: Advisories | None,
     ) -> None:
@@ -35,39 +39,58 @@ class FilteredIndex:
         self._inner = inner
         self._db = db
         self._overrides = overrides
+        self._rules = rules
+        self._origins = origins
         self._evaluator = evaluator
         self._advisories = advisories
 
     async def look_up(self, query: Query) -> Lookup:
         dependency = self._db.watch(LOCAL, query.project)
-        if self._evaluator and (refusal := self._evaluator.refusal(query.project)):
+        rules, dependencies = await self._rules.get(), [dependency]
+        if query.waived is None:
+            waivers = rules.waivers(self.name, query.project)
+            query = replace(query, waived=tuple(waiver.rule for waiver in waivers))
+            dependencies += (CacheDependency(waiver.expires_at) for waiver in waivers)
+        found = await self._filtered(query, rules.blocks(query.project, self._origins))
+        added = (each for each in dependencies if each not in found.dependencies)
+        return replace(found, dependencies=(*found.dependencies, *added))
+
+    async def _filtered(self, query: Query, blocks: ProjectBlocks | None) -> Lookup:
+        evaluator = self._evaluator
+        if evaluator and (refusal := evaluator.refusal(query.project, bool(query.waived))):
             rule, reach = refusal
             found = await self._inner.look_up(replace(query, reach=min(query.reach, reach)))
             if found.page:
                 found = _filter_files(found, found.page, lambda file: Exclusion(file, rule))
             return replace(found, blocked=rule, inputs=found.inputs and (*found.inputs, rule))
         found = await self._inner.look_up(query)
-        if dependency not in found.dependencies:
-            found = replace(found, dependencies=(*found.dependencies, dependency))
         overrides = (await self._overrides.get()).get((self.name, query.project))
-        if found.page is None or not (overrides or self._evaluator):
+        if (page := found.page) is None or not (overrides or evaluator or blocks):
             return found
         advisories: list[Advisory] = []
         if self._advisories:
             advisories, current = await self._advisories.of(query.project)
             found = replace(found, dependencies=(*found.dependencies, current))
-        assert found.page is not None
-        apply = partial(self._apply, found, found.page, overrides or {}, advisories)
-        return await compute(len(found.page.files) + 10 * len(advisories), apply)
+        waived = query.waived or ()
+        apply = partial(self._apply, found, page, overrides or {}, advisories, blocks, waived)
+        return await compute(len(page.files) + 10 * len(advisories), apply)
 
     def _apply(
-        self, found: Lookup, page: Page, overrides: dict[str, Override], advisories: list[Advisory]
+        self,
+        found: Lookup,
+        page: Page,
+        overrides: dict[str, Override],
+        advisories: list[Advisory],
+        blocks: ProjectBlocks | None,
+        waived: tuple[str, ...],
     ) -> Lookup:
         evaluate = self._evaluator and self._evaluator.file_filter(
-            page.name, page.files, advisories, time.time()
+            page.name, page.files, advisories, list(map(parse_rule, waived)), time.time()
         )
 
         def decide(file: File) -> File | Exclusion:
+            if blocks and (block := blocks.of_file(file)):
+                return Exclusion(file, citation(block))
             override = overrides.get(file.filename)
             if override and override.hidden:
                 return Exclusion(file, f"hidden in {self.name}")
@@ -75,8 +98,8 @@ class FilteredIndex:
             return excluded or (replace(file, yanked=override.yanked or True) if override else file)
 
         if found.inputs is not None:
-            rules = f"{self.name} {sorted(overrides.items())} {advisories}"
-            found = replace(found, inputs=(*found.inputs, rules))
+            made_from = sorted(overrides.items()), advisories, blocks and blocks.fingerprint, waived
+            found = replace(found, inputs=(*found.inputs, f"{self.name} {made_from}"))
         return _filter_files(found, page, decide)
 
     async def projects(self, query: ListQuery) -> ProjectList:

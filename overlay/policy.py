@@ -2,50 +2,21 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from wheelgate.config.indexes import Policy
-from wheelgate.config.rules import Rule, parse_rule
+from wheelgate.config.rules import Rule
 from wheelgate.core.model import Exclusion, File, LayerScope
 from wheelgate.core.names import (
-    NameSet,
     NormalizedName,
     file_type,
-    fold,
-    parse_version,
     version_of,
     wheel_tags,
 )
 from wheelgate.core.times import cutoff, epoch, iso
 from wheelgate.core.units import Size
 from wheelgate.formats.osv import SEVERITIES, Advisory
-
-
-class Rules:
-    """Rules indexed by project name, as there may be thousands."""
-
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._exact: dict[str, list[Rule]] = {}
-        self._globbed: list[Rule] = []
-        for rule in map(parse_rule, texts):
-            is_glob = "*" in rule.glob or "?" in rule.glob
-            (self._globbed if is_glob else self._exact.setdefault(fold(rule.glob), [])).append(rule)
-        self._any_glob = NameSet(rule.glob for rule in self._globbed)
-
-    def of(self, project: NormalizedName) -> list[Rule]:
-        globbed = self._globbed if project in self._any_glob else ()
-        matching = [rule for rule in globbed if fnmatch.fnmatchcase(project, fold(rule.glob))]
-        return self._exact.get(project, []) + matching
-
-
-def _first_match(rules: list[Rule], version: str, if_unreadable: bool) -> Rule | None:
-    parsed = parse_version(version)
-    for rule in rules:
-        if rule.versions is None or (
-            rule.versions.contains(parsed, prereleases=True) if parsed else if_unreadable
-        ):
-            return rule
-    return None
+from wheelgate.overlay.rules import Rules, first_match
 
 
 def published_at(file: File) -> float:
@@ -74,42 +45,53 @@ class PolicyEvaluator:
         tags = "|".join(fnmatch.translate(tag.lower()) for tag in policy.wheel_tags)
         self._tags = re.compile(tags) if tags else None
 
-    def refusal(self, project: NormalizedName) -> tuple[str, LayerScope] | None:
+    def refusal(
+        self, project: NormalizedName, has_waiver: bool = False
+    ) -> tuple[str, LayerScope] | None:
         """The rule that refuses a whole name, and which layers could still own that name.
 
         A denied name that a private layer owns must not fall through to a public namesake. A name
         outside `allow` is simply not this index's business, unless it is hosted.
         """
         for rule in self._deny.of(project):
-            if rule.versions is None:
+            if rule.versions is None and not has_waiver:
                 return self._cite(f'deny "{rule.text}"'), LayerScope.PRIVATE
         if self._allow is not None and not self._allow.of(project):
             return self._cite("not in allow"), LayerScope.HOSTED
         return None
 
     def file_filter(
-        self, project: NormalizedName, files: list[File], advisories: list[Advisory], now: float
+        self,
+        project: NormalizedName,
+        files: list[File],
+        advisories: list[Advisory],
+        waived: list[Rule],
+        now: float,
     ) -> Callable[[File], Exclusion | None]:
         """A function that gives a file's exclusion. Version rules run once for each version."""
         denied, exempt = self._deny.of(project), self._exempt.of(project)
         allowed = self._allow.of(project) if self._allow else []
-        is_versioned = denied or exempt or advisories or any(rule.versions for rule in allowed)
+        is_versioned = (
+            waived or denied or exempt or advisories or any(rule.versions for rule in allowed)
+        )
         versions = {f.filename: version_of(f.filename, project) for f in files if is_versioned}
         distinct = set(versions.values())
+        lifted = {version for version in distinct if first_match(waived, version, False)}
         by_rule: dict[str, str] = {}
         by_advisory: dict[str, str] = {}
         for version in distinct:
-            if rule := _first_match(denied, version, if_unreadable=True):
+            if version not in lifted and (rule := first_match(denied, version, if_unreadable=True)):
                 by_rule[version] = f'deny "{rule.text}"'
-            elif self._allow and not _first_match(allowed, version, if_unreadable=False):
+            elif self._allow and not first_match(allowed, version, if_unreadable=False):
                 by_rule[version] = "not in allow"
         # The most severe is the one that is cited.
         for advisory in sorted(advisories, key=lambda each: SEVERITIES.index(each.severity)):
             rating = "unrated" if advisory.severity == "any" else advisory.severity
             by_advisory |= dict.fromkeys(
-                advisory.affected(distinct), f"advisory {advisory.id}, {rating}"
+                advisory.affected(distinct if rating == "malware" else distinct - lifted),
+                f"advisory {advisory.id}, {rating}",
             )
-        exempted = {version for version in distinct if _first_match(exempt, version, False)}
+        exempted = lifted | {version for version in distinct if first_match(exempt, version, False)}
 
         def evaluate(file: File) -> Exclusion | None:
             version = versions.get(file.filename, "")

@@ -4,13 +4,16 @@ import asyncio
 from dataclasses import dataclass, field
 
 from wheelgate.config.graph import IndexGraph
+from wheelgate.config.indexes import FollowerSettings
 from wheelgate.core.errors import Invalid
 from wheelgate.core.model import (
     FileSource,
     Index,
 )
 from wheelgate.hosted.replication.follower import Follower
+from wheelgate.overlay.admin_rules import AdminRules, Origins
 from wheelgate.overlay.advisories import Advisories
+from wheelgate.store.db.cached_query import CachedQuery
 from wheelgate.upstream.files.cache import CachedFiles
 from wheelgate.upstream.http.client import Client
 from wheelgate.upstream.index import CachedIndex
@@ -24,6 +27,7 @@ class Indexes:
     graph: IndexGraph
     offline: bool
     packed_pages: PackedPageCache
+    rules: CachedQuery[AdminRules]
     served: dict[str, Index] = field(default_factory=dict)
     sources: dict[str, FileSource] = field(default_factory=dict)
     """By a file's layer."""
@@ -38,6 +42,16 @@ class Indexes:
     def __getitem__(self, name: str) -> Index:
         self.graph[name]  # Raises NotFound.
         return self.served[name]
+
+    def origins(self, name: str) -> Origins:
+        settings = self.graph[name]
+        if name in self.cached:
+            is_private = self.cached[name].page_client.is_private
+            # A private upstream may be another proxy, which passes public projects on.
+            return Origins(public=True, hosted=is_private)
+        # A follower has to list its projects wherever some of them may be public.
+        is_mixed = isinstance(settings, FollowerSettings) and bool(settings.projects)
+        return Origins(public=is_mixed, hosted=name in self.sources)
 
     def follower(self, name: str) -> Follower:
         if self[name].name not in self.followers:

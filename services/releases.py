@@ -9,17 +9,16 @@ from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Blocked, Invalid, NotFound
 from wheelgate.core.grants import Action
 from wheelgate.core.model import Lookup, Query
-from wheelgate.core.names import NormalizedName, printable
+from wheelgate.core.names import NormalizedName
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.lifecycle import Selection
 from wheelgate.overlay.registry import Indexes
+from wheelgate.services.reasons import clean_reason
 from wheelgate.services.release_changes import PLANS, Act, Plan, Selected
 from wheelgate.store.blobs import references
 from wheelgate.store.store import Store
 from wheelgate.store.tables import audit, hosted, overrides, pages
 from wheelgate.store.tables.hosted import HostedFile
-
-MAX_REASON = 1000
 
 
 class Releases:
@@ -42,9 +41,7 @@ class Releases:
         self._require_read(principal, index, project)
         if not any(principal.may(action, name, project) for name in self._graph.tree(index)):
             raise principal.refusal(action, index, project)
-        if len(reason) > MAX_REASON:
-            raise Invalid(f"A reason is at most {MAX_REASON:,} characters")
-        reason = " ".join(printable(reason).split())
+        reason = clean_reason(reason)
         found = await self._indexes[index].look_up(Query(project))
 
         def write(connection: Connection) -> tuple[list[HostedFile], list[str]]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from sqlalchemy import Connection
 
+from wheelgate.auth.principals import Principal
 from wheelgate.core.counters import Counters, Series
 from wheelgate.core.errors import StorageError
 from wheelgate.core.model import METADATA
@@ -33,6 +34,11 @@ class Usage:
             user_agent.partition(" {")[0][:200] if len(self._counts) < MAX_PENDING else OTHER_AGENTS
         )
         self._counts[download, agent] += 1
+
+    def note_taker(
+        self, download: Download, index: str, principal: Principal, address: str
+    ) -> None:
+        """Who was sent a file, and through which index."""
 
     async def flush(self) -> None:
         async with self._flushing:

@@ -18,6 +18,10 @@ def cli() -> None:
 cli.add_lazy_commands(
     {
         "backup": ("backup:backup", "Copy the whole store to a directory, and back."),
+        "block": (
+            "blocks:block",
+            "Stop a project, some of its versions or one file on every index.",
+        ),
         "bundle": ("bundle:bundle", "Carry indexes across an air gap in signed files."),
         "check": ("check:check", "Check the database against every stored byte."),
         "completion": (
@@ -49,19 +53,28 @@ cli.add_lazy_commands(
         "prefetch": ("prefetch:prefetch", "Fetch and pin all that a project needs."),
         "promote": ("releases:promote", "Copy a release from one hosted index to another."),
         "prune": ("prune:prune", "Delete old pre-releases, as keep_prereleases says."),
+        "purge": ("purge:purge", "Remove a project's cached files, pinned ones too."),
         "refresh": ("releases:refresh", "Ask the upstream for a project's page now."),
         "release-name": (
             "releases:release_name",
             "Give up a name that has no files left, so that later layers answer for it.",
         ),
+        "report": ("report:report", "List what is in use, with licences and advisories."),
         "restore": ("releases:restore", "Undo a delete or a hide, whichever there was."),
         "serve": ("serve:serve", "Run the gateway."),
         "token": ("token:token", "Create, list, rotate and revoke access tokens."),
+        "unblock": ("blocks:unblock", "End a block."),
         "undelete": ("releases:undelete", "Undo a delete."),
         "unhide": ("releases:unhide", "Undo a hide."),
         "unpin": ("unpin:unpin", "Let prefetched or imported files be evicted again."),
+        "unwaive": ("blocks:unwaive", "End a waiver early."),
         "unyank": ("releases:unyank", "Undo a yank."),
         "user": ("user:user", "List, disable and enable the people who have signed in."),
+        "waive": (
+            "blocks:waive",
+            "Lift cooldown, deny, licence and advisory rules through one index, for a time.",
+        ),
+        "who": ("who:who", "List who downloaded a project."),
         "yank": ("releases:yank", "Keep installers from choosing files unless pinned."),
     }
 )

@@ -12,7 +12,14 @@ from wheelgate.auth.access import Access
 from wheelgate.auth.authenticator import Authenticator, Unverified
 from wheelgate.auth.principals import ANONYMOUS, Principal
 from wheelgate.core.counters import Counters
-from wheelgate.core.errors import Forbidden, StorageError, Unauthenticated, WheelgateError
+from wheelgate.core.errors import (
+    Blocked,
+    Forbidden,
+    Invalid,
+    StorageError,
+    Unauthenticated,
+    WheelgateError,
+)
 from wheelgate.gateway.http.access_log import AccessLog
 from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.errors import error_response
@@ -60,7 +67,7 @@ class Dispatcher:
         except WheelgateError as error:
             if error.status >= 500:
                 log.warning("%s %r: %s", request.method, context.path, error)
-            response = error_response(error, as_json=is_api)
+            response = error_response(error, is_api, self._page_about(error, context))
         except ConnectionError:
             response = web.Response(status=499, reason="Connection lost")
             if request.transport:
@@ -72,6 +79,14 @@ class Dispatcher:
                 request.transport.abort()
         self._record(context, response)
         return response
+
+    def _page_about(self, error: WheelgateError, context: RequestContext) -> str:
+        """The web page that explains a blocked file."""
+        if isinstance(error, Blocked) and error.project and context.kind == "files":
+            with suppress(Invalid):
+                base = self._forwarding.base_url(context.request)
+                return f"{base}/-/indexes/{context.index}/projects/{error.project}"
+        return ""
 
     def _resolve(self, context: RequestContext) -> Route:
         request = context.request

@@ -133,8 +133,8 @@ def _too_large(limit: Size) -> TooLarge:
     return TooLarge(f"The file is larger than {limit}, this server's max_upload_size")
 
 
-def lifetime_of(expires: str | None) -> float | None:
+def lifetime_of(expires: str | None, field: str = "expires") -> float | None:
     try:
         return Duration.parse(expires) if expires else None
     except ValueError as error:
-        raise Invalid(f"expires: {error}") from error
+        raise Invalid(f"{field}: {error}") from error

@@ -16,6 +16,7 @@ from wheelgate.core.names import NormalizedName, possible_projects
 from wheelgate.core.units import KIB
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext, Subject
+from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.responses import CachedResponse
 from wheelgate.gateway.http.routing import At, Route
@@ -26,6 +27,7 @@ from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.usage import Usage
 from wheelgate.store.blobs.content import joined, read_whole
 from wheelgate.store.blobs.disk import Blobs
+from wheelgate.store.tables.downloads import Download
 
 KEPT_IN_MEMORY = 256 * KIB
 _BYTES = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
@@ -50,7 +52,9 @@ class FileRoutes:
         responses: ResponseCache,
         usage: Usage,
         read_ahead: ReadAhead,
+        forwarding: Forwarding,
     ) -> None:
+        self._forwarding = forwarding
         self._redirects = settings.blob_redirects
         # A rate limit counts requests, so it would let many times more files through together.
         self._most_together = 1 if settings.rate_limit.files else FILES_TOGETHER
@@ -106,9 +110,8 @@ class FileRoutes:
         headers = _BYTES | {"Cache-Control": "no-store"}
         response = await send(request, CachedResponse(context.subject(project), (), headers, body))
         if request.method == "GET" and response.status == 200:
-            agent = request.headers.get(hdrs.USER_AGENT, "")
             for file in files:
-                self._usage.count((file.layer, project, file.filename), agent)
+                self._count(context, (file.layer, project, file.filename))
         return response
 
     async def _serve(
@@ -135,10 +138,21 @@ class FileRoutes:
             except (FileNotFoundError, Vanished, Damaged):  # Since it was looked up.
                 self._responses.forget(cache_key)
                 continue
-            if cached.download and request.method == "GET" and response.status in (200, 302):
-                self._usage.count(cached.download, request.headers.get(hdrs.USER_AGENT, ""))
+            if cached.download and request.method == "GET":
+                if response.status in (200, 302):
+                    self._count(context, cached.download)
+                elif response.status == 206 and not is_part:  # The end of a download.
+                    self._note_taker(context, cached.download)
             return response
         raise StorageError(f"{name} keeps being lost or damaged in the store")
+
+    def _count(self, context: RequestContext, download: Download) -> None:
+        self._usage.count(download, context.request.headers.get(hdrs.USER_AGENT, ""))
+        self._note_taker(context, download)
+
+    def _note_taker(self, context: RequestContext, download: Download) -> None:
+        client = self._forwarding.client(context.request)
+        self._usage.note_taker(download, context.index, context.principal, client)
 
     async def _build(
         self,

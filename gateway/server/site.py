@@ -7,6 +7,7 @@ from wheelgate.auth.minting import Minting
 from wheelgate.core.errors import StorageError
 from wheelgate.core.units import GIB
 from wheelgate.gateway.api.accounts import AccountRoutes
+from wheelgate.gateway.api.blocks import BlockRoutes
 from wheelgate.gateway.api.openapi import openapi_route
 from wheelgate.gateway.api.routes import ApiRoutes
 from wheelgate.gateway.app import App
@@ -31,12 +32,15 @@ from wheelgate.gateway.routes.uploads import UploadRoutes
 from wheelgate.gateway.routes.views import ViewRoutes
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.gateway.web.account import AccountPages
+from wheelgate.gateway.web.blocks import BlocksPage
 from wheelgate.gateway.web.page_context import PageMiddleware
 from wheelgate.gateway.web.pages import Pages
 from wheelgate.gateway.web.project_page import ProjectPage
 from wheelgate.gateway.web.routes import web_routes
 from wheelgate.gateway.web.sessions import Sessions
 from wheelgate.gateway.web.sign_in import SignInPages
+from wheelgate.gateway.wiring import advisories, events, history, provenance
+from wheelgate.gateway.wiring.parts import Parts
 from wheelgate.overlay.builder import PACKED_SHARE
 from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.usage import Usage
@@ -88,7 +92,7 @@ class Site:
         return [
             *simple.routes(),
             *FileRoutes(
-                settings, indexes, catalog, access, blobs, responses, usage, ahead
+                settings, indexes, catalog, access, blobs, responses, usage, ahead, self._forwarding
             ).routes(),
             *MonitoringRoutes(db, indexes, shared_counters, settings.max_cache_size).routes(),
             *UploadRoutes(settings, app.store).routes(),
@@ -115,10 +119,15 @@ class Site:
             ProjectPage(db, indexes, access, forwarding, app.explainer, app.releases),
             SignInPages(app.providers, app.people, sessions, middleware, forwarding, self._limiter),
             AccountPages(app.tokens, app.people, app.logins, list(settings.role)),
+            BlocksPage(app.blocks),
             settings.path_prefix,
         )
         api = [
             *ApiRoutes(app.releases, app.explainer, reports, settings.idle_timeout).routes(),
             *AccountRoutes(app.tokens, app.people, app.logins, settings).routes(),
+            *BlockRoutes(app.blocks, settings.idle_timeout).routes(),
         ]
-        return [*pages, *api, openapi_route(api)]
+        parts = Parts(app, self._usage, forwarding, self.responses, reports, middleware)
+        areas = (events, history, advisories, provenance)
+        routes = [*pages, *api, *(route for area in areas for route in area.routes(parts))]
+        return [*routes, openapi_route([route for route in routes if route.operation])]

@@ -19,6 +19,7 @@ from wheelgate.gateway.http.permissions import (
 )
 from wheelgate.gateway.http.routing import At, Handler, Route, redirect
 from wheelgate.gateway.web.account import AccountPages
+from wheelgate.gateway.web.blocks import BlocksPage
 from wheelgate.gateway.web.page_context import PageMiddleware, View
 from wheelgate.gateway.web.pages import Pages
 from wheelgate.gateway.web.project_page import ProjectPage
@@ -29,26 +30,30 @@ PROJECT = "/-/indexes/{index}/projects/{project}"
 VERBS = "yank|unyank|delete|undelete|hide|unhide|promote|refresh"
 
 
+def page_route(
+    middleware: PageMiddleware,
+    method: str,
+    pattern: str,
+    permission: Permission,
+    view: View,
+    kind: Kind = "other",
+    needs_session: bool = True,
+) -> Route:
+    around = partial(middleware, needs_session=needs_session)
+    # The middleware hands the view a PageContext.
+    return Route(method, pattern, At.ROOT, permission, cast(Handler, view), kind, None, around)
+
+
 def web_routes(
     middleware: PageMiddleware,
     pages: Pages,
     project: ProjectPage,
     sign_in: SignInPages,
     account: AccountPages,
+    blocks: BlocksPage,
     path_prefix: str,
 ) -> list[Route]:
-    def page(
-        method: str,
-        pattern: str,
-        permission: Permission,
-        view: View,
-        kind: Kind = "other",
-        needs_session: bool = True,
-    ) -> Route:
-        around = partial(middleware, needs_session=needs_session)
-        # The middleware hands the view a PageContext.
-        return Route(method, pattern, At.ROOT, permission, cast(Handler, view), kind, None, around)
-
+    page = partial(page_route, middleware)
     prefix = path_prefix.rstrip("/")
     return [
         page("GET", "/", filtered, pages.home),
@@ -71,6 +76,8 @@ def web_routes(
         page("POST", "/-/tokens/{name}/revoke", own_account, account.revoke_token),
         page("GET", "/-/people", admin, account.list_people),
         page("POST", "/-/people/{name}/(?P<verb>disable|enable)", admin, account.change_person),
+        page("GET", "/-/blocks", admin, blocks.show),
+        page("POST", "/-/blocks/(?P<verb>block|unblock|waive|unwaive)", admin, blocks.change),
         Route("GET", "/-/static/{name}", At.ROOT, anyone, asset),
         *([Route("GET", re.escape(prefix), At.ROOT, anyone, _add_slash)] if prefix else []),
     ]

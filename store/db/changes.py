@@ -26,6 +26,8 @@ TOKENS = "+tokens"
 PEOPLE = "+people"
 """In these two scopes, an id stands where a project would."""
 OVERRIDES = "+overrides"
+RULES = "+rules"
+"""The scope of blocks and waivers."""
 EVERYTHING = "+everything"
 KEPT = 10_000
 

@@ -1,44 +1,31 @@
 """The tables. A change here needs a revision in migrations/versions; a test compares the two."""
 
-from typing import Any
-
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
     Double,
     Index,
-    Integer,
     LargeBinary,
-    MetaData,
     Table,
     Text,
 )
-from sqlalchemy.types import TypeEngine
 
-REVISION = "0002"
+from wheelgate.store.db.schema import event_log, history, provenance  # noqa: F401 (adds tables)
+from wheelgate.store.db.schema.columns import Id, key, required
+from wheelgate.store.db.schema.columns import tables as tables
 
-tables = MetaData()
-# On SQLite only a plain INTEGER key is the row id.
-_Id = BigInteger().with_variant(Integer(), "sqlite")
-
-
-def _key(name: str, kind: TypeEngine[Any] | type[TypeEngine[Any]] = Text) -> Column[Any]:
-    return Column(name, kind, primary_key=True, autoincrement=False)
-
-
-def _required(name: str, kind: type[TypeEngine[Any]] = Text) -> Column[Any]:
-    return Column(name, kind, nullable=False)
+REVISION = "0005"
 
 
 journal = Table(
     "journal",
     tables,
-    _key("serial", _Id),
-    _required("index_name"),
-    _required("project"),
+    key("serial", Id),
+    required("index_name"),
+    required("project"),
     Column("version", Text),
-    _required("action"),
+    required("action"),
     Column("at", BigInteger),
     Column("actor", Text),
     Column("via", Text),
@@ -48,35 +35,35 @@ journal = Table(
 changes = Table(
     "changes",
     tables,
-    _key("id", _Id),
-    _required("scope"),
-    _required("project"),
+    key("id", Id),
+    required("scope"),
+    required("project"),
 )
 
 hosted_projects = Table(
     "hosted_projects",
     tables,
-    _key("index_name"),
-    _key("project"),
-    _required("summary"),
+    key("index_name"),
+    key("project"),
+    required("summary"),
 )
 
 hosted_files = Table(
     "hosted_files",
     tables,
-    _key("project"),
-    _key("index_name"),
-    _key("filename"),
-    _required("version"),
-    _required("identity"),
-    _required("sha256"),
-    _required("size", BigInteger),
+    key("project"),
+    key("index_name"),
+    key("filename"),
+    required("version"),
+    required("identity"),
+    required("sha256"),
+    required("size", BigInteger),
     Column("upload_time", Text),
     Column("requires_python", Text),
     Column("metadata_sha256", Text),
     Column("yanked", Text),
     Column("deleted_at", Double),
-    _required("purged", Boolean),
+    required("purged", Boolean),
     Index("hosted_files_by_identity", "project", "index_name", "identity"),
     Index("hosted_files_by_blob", "sha256"),
 )
@@ -84,74 +71,74 @@ hosted_files = Table(
 hosted_metadata = Table(
     "hosted_metadata",
     tables,
-    _key("sha256"),
-    _required("body", LargeBinary),
+    key("sha256"),
+    required("body", LargeBinary),
 )
 
 overrides = Table(
     "overrides",
     tables,
-    _key("project"),
-    _key("index_name"),
-    _key("filename"),
-    _required("hidden", Boolean),
+    key("project"),
+    key("index_name"),
+    key("filename"),
+    required("hidden", Boolean),
     Column("yanked", Text),
 )
 
 serial_floors = Table(
     "serial_floors",
     tables,
-    _key("source"),
-    _key("project"),
-    _required("serial", BigInteger),
+    key("source"),
+    key("project"),
+    required("serial", BigInteger),
 )
 
 # Apart from the bodies, because SQLite rewrites a whole row to change one field.
 page_heads = Table(
     "page_heads",
     tables,
-    _key("index_name"),
-    _key("project"),
-    _required("source"),
-    _required("digest"),
+    key("index_name"),
+    key("project"),
+    required("source"),
+    required("digest"),
     Column("serial", BigInteger),
-    _required("checked_at", Double),
+    required("checked_at", Double),
     Column("mirror", Text),
     Column("etag", Text),
     Column("last_modified", Text),
     Column("missing_since", Double),
-    _required("gone", Boolean),
+    required("gone", Boolean),
     Column("summary", Text),
 )
 
 page_bodies = Table(
     "page_bodies",
     tables,
-    _key("index_name"),
-    _key("project"),
-    _required("body", LargeBinary),
+    key("index_name"),
+    key("project"),
+    required("body", LargeBinary),
 )
 
 removals = Table(
     "removals",
     tables,
-    _key("index_name"),
-    _key("project"),
-    _key("filename"),
-    _required("at", Double),
+    key("index_name"),
+    key("project"),
+    key("filename"),
+    required("at", Double),
 )
 
 cached_files = Table(
     "cached_files",
     tables,
-    _key("index_name"),
-    _key("project"),
-    _key("filename"),
-    _required("key"),
-    _required("sha256"),
-    _required("size", BigInteger),
-    _required("used_at", Double),
-    _required("pinned", Boolean),
+    key("index_name"),
+    key("project"),
+    key("filename"),
+    required("key"),
+    required("sha256"),
+    required("size", BigInteger),
+    required("used_at", Double),
+    required("pinned", Boolean),
     Index("cached_files_by_use", "pinned", "used_at"),
     Index("cached_files_by_blob", "sha256"),
 )
@@ -159,8 +146,8 @@ cached_files = Table(
 followed_pages = Table(
     "followed_pages",
     tables,
-    _key("index_name"),
-    _key("project"),
+    key("index_name"),
+    key("project"),
     Column("etag", Text),
     Column("key", Text),
     Column("under_index", LargeBinary),
@@ -170,47 +157,47 @@ followed_pages = Table(
 downloads = Table(
     "downloads",
     tables,
-    _key("day"),
-    _key("index_name"),
-    _key("project"),
-    _key("filename"),
-    _key("agent"),
-    _required("downloads", BigInteger),
+    key("day"),
+    key("index_name"),
+    key("project"),
+    key("filename"),
+    key("agent"),
+    required("downloads", BigInteger),
 )
 
 misses = Table(
     "misses",
     tables,
-    _key("index_name"),
-    _key("project"),
-    _key("version"),
-    _required("at", Double),
+    key("index_name"),
+    key("project"),
+    key("version"),
+    required("at", Double),
 )
 
 counters = Table(
     "counters",
     tables,
-    _key("hour", BigInteger),
-    _key("series"),
-    _required("value", Double),
+    key("hour", BigInteger),
+    key("series"),
+    required("value", Double),
 )
 
 
 tokens = Table(
     "tokens",
     tables,
-    _key("id"),
-    _required("name"),
-    _required("owner"),
-    _required("digest"),
-    _required("grants"),
-    _required("roles"),
-    _required("created_at", Double),
+    key("id"),
+    required("name"),
+    required("owner"),
+    required("digest"),
+    required("grants"),
+    required("roles"),
+    required("created_at", Double),
     Column("expires_at", Double),
     Column("used_at", Double),
     Column("parent", Text),
     Column("claims", Text),
-    _required("is_literal", Boolean),
+    required("is_literal", Boolean),
     Index("tokens_by_name", "owner", "name", unique=True),
     Index("tokens_by_digest", "digest", unique=True),
     Index("tokens_by_parent", "parent"),
@@ -219,15 +206,15 @@ tokens = Table(
 people = Table(
     "people",
     tables,
-    _key("id"),
-    _required("name"),
-    _required("provider"),
-    _required("subject"),
-    _required("groups"),
-    _required("signed_in_at", Double),
-    _required("checked_at", Double),
-    _required("is_gone", Boolean),
-    _required("is_disabled", Boolean),
+    key("id"),
+    required("name"),
+    required("provider"),
+    required("subject"),
+    required("groups"),
+    required("signed_in_at", Double),
+    required("checked_at", Double),
+    required("is_gone", Boolean),
+    required("is_disabled", Boolean),
     Column("refresh_token", Text),
     Index("people_by_check", "checked_at"),
 )
@@ -235,20 +222,20 @@ people = Table(
 sessions = Table(
     "sessions",
     tables,
-    _key("key"),
-    _required("holder"),
-    _required("is_person", Boolean),
-    _required("expires_at", Double),
+    key("key"),
+    required("holder"),
+    required("is_person", Boolean),
+    required("expires_at", Double),
     Index("sessions_by_holder", "holder"),
 )
 
 audit = Table(
     "audit",
     tables,
-    _key("id", _Id),
-    _required("at", BigInteger),
-    _required("actor"),
-    _required("action"),
+    key("id", Id),
+    required("at", BigInteger),
+    required("actor"),
+    required("action"),
     Column("index_name", Text),
     Column("project", Text),
     Column("via", Text),
@@ -257,6 +244,27 @@ audit = Table(
 state = Table(
     "state",
     tables,
-    _key("key"),
-    _required("value"),
+    key("key"),
+    required("value"),
+)
+
+blocks = Table(
+    "blocks",
+    tables,
+    key("rule"),
+    key("is_hosted", Boolean),
+    required("reason"),
+    required("actor"),
+    required("created_at", Double),
+)
+
+waivers = Table(
+    "waivers",
+    tables,
+    key("index_name"),
+    key("rule"),
+    required("reason"),
+    required("actor"),
+    required("created_at", Double),
+    required("expires_at", Double),
 )

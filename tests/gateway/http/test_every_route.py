@@ -36,6 +36,9 @@ def table(upstream):
             "/-/api/tokens",
             "/-/api/users",
             "/-/people",
+            "/-/blocks",
+            "/-/api/blocks",
+            "/-/api/waivers",
             "/-/login",
             f"{API}/explain",
         ),
@@ -87,6 +90,10 @@ def table(upstream):
         ("POST", "/-/api/tokens", {"json": {"name": "made", "grants": ["admin"]}}, (401, 403, 201)),
         ("POST", "/-/api/tokens/made/rotate", {}, GUARDED),
         ("DELETE", "/-/api/tokens/made", {}, GUARDED),
+        *(
+            ("POST", f"/-/api/{verb}", {}, (401, 403, 400))
+            for verb in ("block", "unblock", "waive", "unwaive")
+        ),
         ("GET", "/-/api/account", {}, (401, 200, 200)),
         *(
             ("POST", f"/-/api/users/x/{verb}", {}, (401, 403, 404))
@@ -109,6 +116,7 @@ def table(upstream):
                 "/-/tokens/a/rotate",
                 "/-/login",
                 "/-/people/a/disable",
+                "/-/blocks/block",
             )
         ),
         *(("POST", path, {}, NEEDS_ITS_FORM) for path in ("/-/sign-in", "/-/sign-out")),

@@ -1,6 +1,5 @@
 """The pages in headless Chromium."""
 
-
 import pytest
 
 from tests.gateway.web.visitor import project

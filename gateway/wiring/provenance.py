@@ -1,0 +1,8 @@
+"""The wiring of attestations."""
+
+from wheelgate.gateway.http.routing import Route
+from wheelgate.gateway.wiring.parts import Parts
+
+
+def routes(parts: Parts) -> list[Route]:
+    return []

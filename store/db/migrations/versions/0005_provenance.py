@@ -1,0 +1,8 @@
+"""Attestations, and what policy has learnt about files."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

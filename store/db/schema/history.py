@@ -1,0 +1,1 @@
+"""The tables of who downloaded what, and of exposures."""

@@ -1,0 +1,1 @@
+"""The tables of attestations, and of what policy has learnt about files."""
