@@ -68,12 +68,11 @@ class Principal:
     ) -> WheelgateError:
         if not self.is_known:
             return Unauthenticated(self.problem)
-        # The same for every project, so that it says nothing of which exist.
-        grant = (
-            f"{action.name.lower()}:{index or '*'}:{'*' if project is None else '<this project>'}"
-        )
         who = "This token" if self.token else "This account" if self.person else "This job"
-        return Forbidden(f"{who} lacks the grant {grant}")
+        grant = f"{action.name.lower()}:{index or '*'}"
+        # The same for every project, so that it says nothing of which exist.
+        lacking = f"the grant {grant}:*" if project is None else f"a grant {grant} for this project"
+        return Forbidden(f"{who} lacks {lacking}")
 
 
 def refused(problem: str) -> Principal:

@@ -52,6 +52,9 @@ class TokenView(Struct):
     last_used: str | None
     parent: str | None
     """The id of the token that made it, and that it ends with."""
+    expired: bool
+    last_admin: bool = False
+    """No other shared token that can manage tokens would outlast its revocation."""
 
 
 class NewSecret(NamedTuple):
@@ -64,6 +67,11 @@ class NewSecret(NamedTuple):
 def digest_of(secret: str) -> str:
     # The secret is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def parse_lifetime(text: str) -> float | None:
+    """None for `never`, which gets as long a life as is allowed. Raises ValueError."""
+    return None if text.strip().lower() == "never" else Duration.parse(text)
 
 
 def new_token(name: str, owner: str = SHARED, expires_at: float | None = None) -> NewSecret:
@@ -151,7 +159,16 @@ class Tokens:
             return tokens.owned_by(connection, [*names, *shared]), names
 
         listed, names = await self._db.read(read)
-        return await compute(len(listed), lambda: [_view(t, names) for t in yielding(listed)])
+        views = await compute(len(listed), lambda: [_view(t, names) for t in yielding(listed)])
+        admins = {v.id: v for v in views if v.owner is None and self._is_admin(v) and not v.expired}
+        roots = [view for view in admins.values() if view.parent not in admins]
+        if len(roots) == 1:
+            roots[0].last_admin = True
+        return views
+
+    def _is_admin(self, token: TokenView) -> bool:
+        grants = (*map(Grant.parse, token.grants), *self._roles.grants(token.roles, None, 0)[0])
+        return Principal("", grants).may(Action.ADMIN, None)
 
     async def revoke(self, principal: Principal, name: str) -> Sequence[Token]:
         """`name` may be an id. Returns that token, and those that were made with it."""
@@ -269,4 +286,5 @@ def _view(token: Token, names: Mapping[str, str]) -> TokenView:
         token.roles.split(),
         iso(token.used_at) if token.used_at else None,
         token.parent,
+        (token.expires_at or math.inf) <= time.time(),
     )

@@ -43,6 +43,9 @@ class Visibility:
     def require(self, index: str) -> None:
         self._access.require_read(self.principal, index)
 
+    def may_read(self, index: str, project: NormalizedName | None = None) -> bool:
+        return self._access.may_read(self.principal, index, project)
+
     def may_see(self, layer: str, project: NormalizedName | None = None) -> bool:
         return self._access.may_see(self.principal, layer, project)
 

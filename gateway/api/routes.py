@@ -62,7 +62,7 @@ class ApiRoutes:
         return [
             get("/-/api/search", permissions.filtered, self.search, Operation(
                 "search", "Find projects by name and summary", Results,
-                query=("q", "index", "page"))),
+                query=("q", "index", "page", "start"))),
             get("/-/api/activity", permissions.filtered, self.activity, Operation(
                 "activity", "The journal or audit trail", Activity, query=filters)),
             get("/-/api/status", permissions.filtered, self.status, Operation(

@@ -7,8 +7,7 @@ import click
 
 from wheelgate.auth.principals import OPERATOR
 from wheelgate.auth.roles import Roles
-from wheelgate.auth.tokens import Tokens
-from wheelgate.core.units import Duration
+from wheelgate.auth.tokens import Tokens, parse_lifetime
 from wheelgate.gateway.cli.base import Group
 from wheelgate.gateway.cli.output import json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
@@ -41,7 +40,7 @@ def _with_tokens(work: Callable[[Tokens], Awaitable[T]]) -> T:
 )
 @click.option("--role", "roles", multiple=True, metavar="NAME", help="A role. Repeatable.")
 @click.option(
-    "--expires", type=Duration.parse, metavar="DURATION", help="How long it lasts, such as 90d."
+    "--expires", type=parse_lifetime, metavar="DURATION", help="How long it lasts, such as 90d."
 )
 def create(
     name: str,
@@ -69,7 +68,10 @@ def list_(user: str | None, as_json: bool) -> None:
     rows = (
         (
             *(each.name, _rights(each.grants, each.roles), each.created[:10]),
-            *((each.expires or "never")[:10], (each.last_used or "never")[:10]),
+            *(
+                "expired" if each.expired else (each.expires or "never")[:10],
+                (each.last_used or "never")[:10],
+            ),
             *(each.owner, each.id),
         )
         for each in listed
@@ -88,8 +90,17 @@ def rotate(name: str) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """Revoke a shared token, or any by its id, and those made with it. It stops at once."""
-    for each in _with_tokens(lambda tokens: tokens.revoke(OPERATOR, name)):
-        click.echo(f"Revoked {each.name}")
+
+    async def work(tokens: Tokens) -> None:
+        last = {
+            each.id for each in await tokens.visible(OPERATOR, of_everyone=False) if each.last_admin
+        }
+        for each in await tokens.revoke(OPERATOR, name):
+            click.echo(f"Revoked {each.name}")
+            if each.id in last:
+                click.echo("That was the last shared admin token", err=True)
+
+    _with_tokens(work)
 
 
 def _rights(grants: Sequence[str], roles: Sequence[str]) -> str:

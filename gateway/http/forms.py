@@ -7,8 +7,9 @@ import multipart
 from aiohttp import hdrs, web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from wheelgate.auth.tokens import parse_lifetime
 from wheelgate.core.errors import Invalid, TooLarge, TooSlow
-from wheelgate.core.units import KIB, MIB, Duration, Size
+from wheelgate.core.units import KIB, MIB, Size
 from wheelgate.hosted.distributions import FORM_DIGESTS
 from wheelgate.store.blobs.temp_files import Digests, TempFile
 
@@ -135,6 +136,6 @@ def _too_large(limit: Size) -> TooLarge:
 
 def lifetime_of(expires: str | None, field: str = "expires") -> float | None:
     try:
-        return Duration.parse(expires) if expires else None
+        return parse_lifetime(expires or "never")
     except ValueError as error:
         raise Invalid(f"{field}: {error}") from error

@@ -49,10 +49,9 @@ class Reports:
 
     async def search(self, context: RequestContext) -> Results:
         index = context.params.get("index") or text_in(context, "index")
-        page = number_in(context, "page") or 1
-        return await search(
-            self._db, self._indexes, self.visibility(context), text_in(context, "q"), index, page
-        )
+        page, start = number_in(context, "page") or 1, number_in(context, "start")
+        visibility, text = self.visibility(context), text_in(context, "q")
+        return await search(self._db, self._indexes, visibility, text, index, page, start)
 
     async def activity(self, context: RequestContext) -> Activity:
         index, project, actor = (text_in(context, name) for name in ("index", "project", "actor"))

@@ -112,7 +112,7 @@ class Site:
         settings, db, indexes, access = app.settings, app.store.db, app.indexes, app.access
         reports = Reports(db, indexes, access, self._usage, settings.max_cache_size)
         sessions = self._sessions
-        middleware = PageMiddleware(sessions, reports, settings)
+        middleware = PageMiddleware(db, sessions, reports, settings)
         pages = web_routes(
             middleware,
             Pages(db, indexes, access, forwarding, reports),

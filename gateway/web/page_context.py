@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -17,9 +18,10 @@ from wheelgate.gateway.http.errors import error_response
 from wheelgate.gateway.http.forms import small_body
 from wheelgate.gateway.http.reports import Reports
 from wheelgate.gateway.http.routing import Handler
-from wheelgate.gateway.web import rendering
+from wheelgate.gateway.web import rendering, repeats
 from wheelgate.gateway.web.sessions import Sessions, check_csrf, cookie_in, csrf_of, new_cookie
 from wheelgate.services.visibility import Visibility
+from wheelgate.store.db.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +88,10 @@ View = Callable[[PageContext], Awaitable[web.Response]]
 class PageMiddleware:
     """Runs around every page: reads its session and its form, and shows its errors."""
 
-    def __init__(self, sessions: Sessions, reports: Reports, settings: Settings) -> None:
+    def __init__(
+        self, db: Database, sessions: Sessions, reports: Reports, settings: Settings
+    ) -> None:
+        self._db = db
         self._sessions = sessions
         self._reports = reports
         self._idle_timeout = settings.idle_timeout
@@ -109,7 +114,11 @@ class PageMiddleware:
                 if needs_session and not page.is_signed_in:
                     raise Unauthenticated("Sign in to make changes")
                 page.form = await self._form(page)
-                check_csrf(cookie, page.form.get("csrf", ""))
+                if not _is_harmless_sign_out(page):
+                    check_csrf(cookie, page.form.get("csrf", ""))
+                if needs_session:
+                    sent = f"{page.path} {page.form}"
+                    return await repeats.once(self._db, cookie, sent, partial(handle, page))
             return await handle(page)
         except WheelgateError as error:
             return await self._refusal(page, error)
@@ -147,3 +156,9 @@ class PageMiddleware:
         if retry_after := error_response(error).headers.get("Retry-After"):
             response.headers["Retry-After"] = retry_after
         return response
+
+
+def _is_harmless_sign_out(page: PageContext) -> bool:
+    """A tab that is older than the session has another session's CSRF value."""
+    is_own = page.request.headers.get("Sec-Fetch-Site") == "same-origin"
+    return page.path == "/-/sign-out" and (is_own or not page.is_signed_in)

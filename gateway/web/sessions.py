@@ -31,13 +31,21 @@ def cookie_in(request: web.BaseRequest) -> str:
 
 
 def csrf_of(cookie: str) -> str:
-    """What a form carries to show that it came from a page that was sent to this browser."""
-    return hmac.digest(cookie.encode(), b"form", "sha256").hex() if cookie else ""
+    """What a form carries to show that it came from a page that was sent to this browser.
+
+    Its end differs on each page, which tells a repeated act from a form that was sent twice.
+    """
+    return f"{_proof(cookie)}.{secrets.token_hex(8)}" if cookie else ""
 
 
 def check_csrf(cookie: str, given: str) -> None:
-    if not cookie or not hmac.compare_digest(csrf_of(cookie).encode(), given.encode()):
+    proof = given.partition(".")[0].encode()
+    if not cookie or not hmac.compare_digest(_proof(cookie).encode(), proof):
         raise Forbidden("This form is out of date, or cookies are off. Reload it and try again")
+
+
+def _proof(cookie: str) -> str:
+    return hmac.digest(cookie.encode(), b"form", "sha256").hex()
 
 
 class Sessions:

@@ -66,6 +66,8 @@ class SignInPages:
         return await self._as_person(context, identity, place)
 
     async def sign_out(self, context: PageContext) -> web.Response:
+        if not context.is_signed_in:
+            return context.redirect("")
         return await self._replace_session(context, "", "")
 
     async def _as_person(

@@ -11,7 +11,7 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs import eviction, references, removals
 from wheelgate.store.db import changes
 from wheelgate.store.store import Store
-from wheelgate.store.tables import downloads, hourly_counters, pages, sessions, tokens
+from wheelgate.store.tables import downloads, hourly_counters, pages, sent_forms, sessions, tokens
 
 STATISTICS_KEPT = 400 * DAY
 
@@ -22,6 +22,7 @@ async def run_housekeeping(store: Store, indexes: Indexes, max_cache_size: int) 
     db, now = store.db, time.time()
     await db.write_nondurable(changes.trim)
     await db.write_nondurable(sessions.forget_before, now)
+    await db.write_nondurable(sent_forms.forget_old)
     await db.write_nondurable(tokens.forget_jobs_before, now)
     await db.write_nondurable(downloads.forget_before, iso(now - STATISTICS_KEPT)[:10])
     await db.write_nondurable(hourly_counters.forget_before, now - STATISTICS_KEPT)

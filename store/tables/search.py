@@ -1,5 +1,6 @@
 """The search of hosted and cached projects by name and summary."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -54,6 +55,9 @@ class _SearchedLayer(NamedTuple):
 
 
 def _contains(connection: Connection, column: ColumnElement[str], word: str) -> ColumnElement[bool]:
+    if not word.isascii():  # Neither database can be counted on to know these letters' cases.
+        cases = ("|".join(map(re.escape, sorted({c, c.lower(), c.upper()}))) for c in word)
+        return column.regexp_match("".join(f"({each})" for each in cases))
     # SQLite's LIKE ignores case as it is, and lowering every row first would double the scan.
     like = column.like if connection.dialect.name == "sqlite" else column.ilike
     escaped = word.replace("/", "//").replace("%", "/%").replace("_", "/_")

@@ -119,7 +119,8 @@ def table(upstream):
                 "/-/blocks/block",
             )
         ),
-        *(("POST", path, {}, NEEDS_ITS_FORM) for path in ("/-/sign-in", "/-/sign-out")),
+        ("POST", "/-/sign-in", {}, NEEDS_ITS_FORM),
+        ("POST", "/-/sign-out", {}, (303, 303, 303)),
     ]
 
 
