@@ -1,11 +1,13 @@
 """Projects, files and pages, and the interface that every kind of index implements."""
 
+import math
 from collections.abc import AsyncGenerator, Callable, Iterable
 from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from wheelgate.core.invalidation import Dependencies
 from wheelgate.core.names import NameSet, NormalizedName
@@ -96,6 +98,21 @@ class Exclusion(Struct, frozen=True):
     file: File
     rule: str
     until: float | None = None
+    """When the file will be listed, if nothing else changes."""
+    untimed: str = ""
+    """For a `rule` that quotes its time: the same without it."""
+    also: tuple["Exclusion", ...] = ()
+    """By the other rules that apply, none of which lasts longer."""
+
+    @property
+    def rules(self) -> list[str]:
+        return [self.rule, *(each.untimed or each.rule for each in self.also)]
+
+    def joined(self, *others: "Exclusion") -> "Exclusion":
+        """With more exclusions of the same file. The one that lasts longest leads."""
+        parts = {p.rule: replace(p, also=()) for e in (self, *others) for p in (e, *e.also)}
+        first, *rest = sorted(parts.values(), key=lambda part: -(part.until or math.inf))
+        return replace(first, also=tuple(rest))
 
 
 class LayerScope(IntEnum):

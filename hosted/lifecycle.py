@@ -121,6 +121,9 @@ def promote(
     rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
     if not rows:
         raise NotFound(f"{source} has no files of {selection}")
+    deleted = {row.filename for row in selected(connection, target, selection) if row.deleted_at}
+    if undone := sorted(deleted.intersection(row.filename for row in rows)):
+        raise Conflict(f"{undone[0]} was deleted in {target}; undelete it there to have it back")
     added = [
         new for row in rows if (new := check_new_file(connection, row._replace(index_name=target)))
     ]

@@ -11,7 +11,7 @@ def blocking_rule(found: Lookup, filename: str, key: str | None = None) -> str |
         file = exclusion.file
         is_same = file.filename == filename and (key is None or file.has_key(key))
         if is_same and exclusion.rule != NOT_CACHED:
-            return exclusion.rule
+            return "; ".join(exclusion.rules)
     return None
 
 

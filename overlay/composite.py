@@ -60,10 +60,9 @@ class Overlay:
         pages = [answer.page for answer in owners if answer.page]
         page = pages[0]
         if len(pages) > 1:
-            page, shadowed = await compute(
+            page, excluded = await compute(
                 sum(len(p.files) for p in pages), partial(_merge_pages, owners)
             )
-            excluded += shadowed
         page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
         layers = tuple(name for answer in owners for name in answer.layers)
         return Lookup(dependencies, page, layers, excluded, blocked, asked, inputs)
@@ -98,20 +97,27 @@ def _has_all_files(query: Query, answer: Lookup) -> bool:
 
 
 def _merge_pages(owners: list[Lookup]) -> tuple[Page, tuple[Exclusion, ...]]:
-    """Merge the pages of several layers.
+    """Merge the pages of several layers, and what they leave out.
 
     On equal filenames the earlier layer wins, even with a file that it leaves out.
     """
     pages = [owner.page for owner in owners if owner.page]
     owner_of: dict[str, str] = {}
     files: list[File] = []
-    shadowed = []
+    excluded = []
+
+    def shadow_on(file: File) -> Exclusion | None:
+        layer = owner_of.get(file.filename, file.layer)
+        return None if layer == file.layer else Exclusion(file, f"shadowed by {layer}")
+
     for owner, page in zip(owners, pages, strict=True):
         for file in page.files:
             if file.filename not in owner_of:
                 files.append(file)
-            elif owner_of[file.filename] != file.layer:
-                shadowed.append(Exclusion(file, f"shadowed by {owner_of[file.filename]}"))
+            elif shadow := shadow_on(file):
+                excluded.append(shadow)
+        for each in owner.excluded:
+            excluded.append(each.joined(shadow) if (shadow := shadow_on(each.file)) else each)
         for file in (*page.files, *(each.file for each in owner.excluded)):
             owner_of.setdefault(file.filename, file.layer)
-    return replace(pages[0], files=sorted(files, key=listing_order), versions=None), tuple(shadowed)
+    return replace(pages[0], files=sorted(files, key=listing_order), versions=None), tuple(excluded)

@@ -84,17 +84,18 @@ class FilteredIndex:
         blocks: ProjectBlocks | None,
         waived: tuple[str, ...],
     ) -> Lookup:
+        files = [*page.files, *(each.file for each in found.excluded)]
         evaluate = self._evaluator and self._evaluator.file_filter(
-            page.name, page.files, advisories, list(map(parse_rule, waived)), time.time()
+            page.name, files, advisories, list(map(parse_rule, waived)), time.time()
         )
 
         def decide(file: File) -> File | Exclusion:
-            if blocks and (block := blocks.of_file(file)):
-                return Exclusion(file, citation(block))
+            excluded = evaluate(file) if evaluate else None
             override = overrides.get(file.filename)
             if override and override.hidden:
-                return Exclusion(file, f"hidden in {self.name}")
-            excluded = evaluate(file) if evaluate else None
+                excluded = _before(Exclusion(file, f"hidden in {self.name}"), excluded)
+            if blocks and (block := blocks.of_file(file)):
+                excluded = _before(Exclusion(file, citation(block)), excluded)
             return excluded or (replace(file, yanked=override.yanked or True) if override else file)
 
         if found.inputs is not None:
@@ -107,14 +108,18 @@ class FilteredIndex:
         return listed.without(self._evaluator.refusal) if self._evaluator else listed
 
 
+def _before(first: Exclusion, second: File | Exclusion | None) -> Exclusion:
+    return first.joined(second) if isinstance(second, Exclusion) else first
+
+
 def _filter_files(found: Lookup, page: Page, decide: Callable[[File], File | Exclusion]) -> Lookup:
+    """Files that a layer left out are judged too, or a cooldown there would seem to be all."""
+    earlier = [_before(each, decide(each.file)) for each in yielding(found.excluded)]
     decided = list(map(decide, yielding(page.files)))
     excluded = [each for each in decided if isinstance(each, Exclusion)]
     files = [each for each in decided if isinstance(each, File)]
     dependencies = found.dependencies
-    if returns := [each.until for each in excluded if each.until]:
+    if returns := [each.until for each in (*earlier, *excluded) if each.until]:
         dependencies += (CacheDependency(min(returns)),)
     page = replace(page, files=files, versions=None if excluded else page.versions)
-    return replace(
-        found, dependencies=dependencies, page=page, excluded=(*found.excluded, *excluded)
-    )
+    return replace(found, dependencies=dependencies, page=page, excluded=(*earlier, *excluded))

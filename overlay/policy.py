@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from wheelgate.config.indexes import Policy
 from wheelgate.config.rules import Rule
@@ -77,13 +77,13 @@ class PolicyEvaluator:
         versions = {f.filename: version_of(f.filename, project) for f in files if is_versioned}
         distinct = set(versions.values())
         lifted = {version for version in distinct if first_match(waived, version, False)}
-        by_rule: dict[str, str] = {}
+        by_rule: dict[str, list[str]] = {}
         by_advisory: dict[str, str] = {}
         for version in distinct:
             if version not in lifted and (rule := first_match(denied, version, if_unreadable=True)):
-                by_rule[version] = f'deny "{rule.text}"'
-            elif self._allow and not first_match(allowed, version, if_unreadable=False):
-                by_rule[version] = "not in allow"
+                by_rule[version] = [f'deny "{rule.text}"']
+            if self._allow and not first_match(allowed, version, if_unreadable=False):
+                by_rule.setdefault(version, []).append("not in allow")
         # The most severe is the one that is cited.
         for advisory in sorted(advisories, key=lambda each: SEVERITIES.index(each.severity)):
             rating = "unrated" if advisory.severity == "any" else advisory.severity
@@ -97,35 +97,32 @@ class PolicyEvaluator:
             version = versions.get(file.filename, "")
             # An advisory is about the public package, often one made to catch a private namesake.
             warning = by_advisory.get(version) if file.url or self._has_own_files else None
-            if rule := by_rule.get(version) or warning or self._by_file_rules(file):
-                return Exclusion(file, self._cite(rule))
-            return self._by_age(file, version in exempted, now)
+            rules = [*filter(None, [warning]), *by_rule.get(version, ()), *self._by_file(file)]
+            found = [Exclusion(file, self._cite(rule)) for rule in rules]
+            found += self._by_age(file, version in exempted, now)
+            return found[0].joined(*found[1:]) if found else None
 
         return evaluate
 
-    def _by_file_rules(self, file: File) -> str | None:
+    def _by_file(self, file: File) -> Iterator[str]:
         policy = self._policy
         if policy.file_types and file_type(file.filename) not in policy.file_types:
-            return "not in file_types"
+            yield "not in file_types"
         tags = wheel_tags(file.filename) if self._tags else ()
         if self._tags and tags and not any(map(self._tags.match, tags)):
-            return "not in wheel_tags"
+            yield "not in wheel_tags"
         if policy.max_file_size is not None and (file.size or 0) > policy.max_file_size:
-            return f"max_file_size {Size(policy.max_file_size)}"
-        return None
+            yield f"max_file_size {Size(policy.max_file_size)}"
 
-    def _by_age(self, file: File, is_exempt: bool, now: float) -> Exclusion | None:
+    def _by_age(self, file: File, is_exempt: bool, now: float) -> Iterator[Exclusion]:
         min_age = 0 if is_exempt else self._policy.min_age
-        if not min_age and self._as_of is None:
-            return None
-        published = published_at(file)
+        published = published_at(file) if min_age or self._as_of is not None else 0
         if self._as_of is not None and published > self._as_of:
-            return Exclusion(file, self._cite(f"as_of {self._policy.as_of}"))
+            yield Exclusion(file, self._cite(f"as_of {self._policy.as_of}"))
         if min_age and (allowed_at := min(published + min_age, 2**37)) > now:
-            return Exclusion(
-                file, self._cite(f"min_age {min_age}, until {iso(allowed_at)[:19]}Z"), allowed_at
-            )
-        return None
+            rule = f"min_age {min_age}"
+            timed = self._cite(f"{rule}, until {iso(allowed_at)[:19]}Z")
+            yield Exclusion(file, timed, allowed_at, self._cite(rule))
 
     def _cite(self, rule: str) -> str:
         return f"{rule} (policy of {self._index})"

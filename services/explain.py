@@ -36,9 +36,12 @@ class FileVerdict(Struct):
     held: bool
     """Whether its bytes are here."""
     left_out: str | None
-    """The rule that keeps it off the page."""
+    """The first of `rules`."""
     until: str | None
-    """When that rule lapses by itself."""
+    """When it will be listed, if all of them lapse by themselves."""
+    rules: list[str]
+    """Every rule that keeps it off the page, the lasting ones first."""
+    sha256: str | None
 
 
 class Explanation(Struct):
@@ -82,7 +85,7 @@ class Explainer:
                 left_out += (Exclusion(file, note) for file in (own.page.files if own.page else ()))
             layers.append(LayerVerdict(name, indexes.graph[name].kind, name in found.layers, note))
 
-        def verdict(file: File, rule: str | None = None, until: float | None = None) -> FileVerdict:
+        def verdict(file: File, exclusion: Exclusion | None = None) -> FileVerdict:
             return FileVerdict(
                 file.filename,
                 version_of(file.filename, project),
@@ -91,14 +94,16 @@ class Explainer:
                 file.upload_time,
                 file.yanked,
                 held=not file.url or is_cached(file, cached[file.layer].get(file.filename)),
-                left_out=rule,
-                until=iso(until) if until else None,
+                left_out=exclusion.rule if exclusion else None,
+                until=iso(exclusion.until) if exclusion and exclusion.until else None,
+                rules=exclusion.rules if exclusion else [],
+                sha256=file.sha256,
             )
 
         listed = found.page.files if found.page else []
         files = await compute(
             len(listed) + len(left_out),
-            lambda: [*map(verdict, listed), *(verdict(e.file, e.rule, e.until) for e in left_out)],
+            lambda: [*map(verdict, listed), *(verdict(e.file, e) for e in left_out)],
         )
         return Explanation(index, project, found.blocked, layers, files), found
 

@@ -8,7 +8,7 @@ from wheelgate.config.indexes import LOCAL_KINDS
 from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Blocked, Invalid, NotFound
 from wheelgate.core.grants import Action
-from wheelgate.core.model import Lookup, Query
+from wheelgate.core.model import LayerScope, Lookup, Query
 from wheelgate.core.names import NormalizedName
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.lifecycle import Selection
@@ -79,17 +79,24 @@ class Releases:
     async def promote(
         self, principal: Principal, source: str, target: str, selection: Selection
     ) -> list[str]:
+        """From an overlay, the source is the layer that has the release there."""
         self._require_read(principal, source, selection.project)
-        for name, kinds in ((source, LOCAL_KINDS), (target, ("hosted",))):
-            if self._graph[name].kind not in kinds:
-                raise Invalid(f"{name} is not a hosted index")
+        if not self._graph.layers_of_kind(source, *LOCAL_KINDS):
+            raise Invalid(f"{source} is not a hosted index")
+        if self._graph[target].kind != "hosted":
+            raise Invalid(f"{target} is not a hosted index")
         principal.require(Action.PROMOTE, target, selection.project)
-        found = await self._indexes[source].look_up(Query(selection.project))
+        found = await self._indexes[source].look_up(
+            Query(selection.project, reach=LayerScope.HOSTED)
+        )
+        listed = found.page.files if found.page else []
+        files = (*listed, *(each.file for each in found.excluded))
+        layer = next((file.layer for file in files if selection.holds(file.filename)), source)
         for each in found.excluded:
-            if selection.holds(each.file.filename):
+            if each.file.layer == layer and selection.holds(each.file.filename):
                 raise Blocked(f"{each.file.filename} is blocked: {each.rule}")
         return await self._store.db.write(
-            lifecycle.promote, principal.actor, source, target, selection
+            lifecycle.promote, principal.actor, layer, target, selection
         )
 
     async def release_name(self, principal: Principal, index: str, project: NormalizedName) -> None:

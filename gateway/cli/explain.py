@@ -28,5 +28,6 @@ def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
     if shown := why.files if every_file else left_out:
         click.echo()
         print_table(
-            ("File", "Layer", "Why"), ((f.filename, f.layer, f.left_out or "listed") for f in shown)
+            ("File", "Layer", "Why"),
+            ((f.filename, f.layer, "; ".join(f.rules) or "listed") for f in shown),
         )

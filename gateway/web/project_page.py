@@ -3,7 +3,7 @@
 import asyncio
 import time
 from functools import partial
-from typing import NamedTuple, cast
+from typing import cast
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -15,7 +15,8 @@ from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Invalid, Unavailable
 from wheelgate.core.grants import Action
 from wheelgate.core.model import File, Lookup
-from wheelgate.core.names import NormalizedName, parse_version
+from wheelgate.core.names import NormalizedName, parse_version, same_version
+from wheelgate.core.times import iso
 from wheelgate.formats.simple_render import file_url
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.reports import number_in, text_in
@@ -23,8 +24,8 @@ from wheelgate.gateway.routes.simple import files_folder
 from wheelgate.gateway.web import project_view
 from wheelgate.gateway.web.page_context import PageContext
 from wheelgate.gateway.web.pages import address_of
+from wheelgate.gateway.web.project_controls import controls
 from wheelgate.gateway.web.project_view import (
-    DELETED,
     FILES_PER_PAGE,
     RELEASES_PER_PAGE,
     Release,
@@ -35,21 +36,13 @@ from wheelgate.gateway.web.snippets import install_command
 from wheelgate.hosted.lifecycle import RESTORABLE_FOR, Selection
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.descriptions import describe_release
-from wheelgate.services.explain import Explainer
+from wheelgate.services.explain import Explainer, Explanation
 from wheelgate.services.release_changes import Act
 from wheelgate.services.releases import Releases
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import overview
+from wheelgate.store.tables import hosted, overview
 
 DESCRIPTION_TIMEOUT = 5.0
-
-
-class Controls(NamedTuple):
-    """The forms worth showing. `Releases` checks each change again when it is sent."""
-
-    verbs: list[str]
-    promote_from: str
-    promote_to: list[str]
 
 
 class ProjectPage:
@@ -85,13 +78,16 @@ class ProjectPage:
         view = await compute(len(why.files) + len(deleted), arrange)
         release = view.chosen or Release("", [])
         releases_page = number_in(context, "releases") or view.place // RELEASES_PER_PAGE + 1
-        files = sliced(release.files, number_in(context, "files") or 1, FILES_PER_PAGE)
+        part = text_in(context, "name").lower()
+        matching = [file for file in release.files if part in file.filename.lower()]
+        files = sliced(matching, number_in(context, "files") or 1, FILES_PER_PAGE)
         shown = (view.offered[file.filename] for file in files.items if not file.left_out)
         address = address_of(self._access, self._forwarding, context, index)
         pin = f"{project}=={release.version}" if parse_version(release.version) else project
         return await context.render(
             "project",
-            200 if found.page or why.files or why.blocked else 404,
+            200 if (found.page or why.files or why.blocked) and not view.is_missing else 404,
+            missing=await self._why_missing(why, asked or "") if view.is_missing else "",
             why=why,
             page=found.page,
             release=view.chosen,
@@ -101,7 +97,9 @@ class ProjectPage:
             urls={file.filename: self._url(context, index, file) for file in shown},
             install=install_command(address, pin) if view.offered else "",
             neighbours=next(iter(context.visibility.readable_indexes(index, project)), index),
-            controls=self._controls(principal, index, project, release, writable),
+            controls=await self._db.read(
+                controls, self._graph, principal, index, project, release, writable
+            ),
             restorable_for=RESTORABLE_FOR,
             may_refresh=bool(found.asked) and principal.may(Action.MANAGE, index, project),
             **await self._described(project, list(view.offered.values())),
@@ -123,9 +121,23 @@ class ProjectPage:
             changed = await self._releases.change(
                 principal, cast(Act, verb), index, selection, form.get("reason", "")
             )
-        query = {"done": verb, "count": len(changed)}
+        query = {"done": verb, "count": len(changed)} | ({"to": form["to"]} if "to" in form else {})
         query |= {} if version is None else {"version": version}
         return context.redirect(f"-/indexes/{index}/projects/{project}?{urlencode(query)}")
+
+    async def _why_missing(self, why: Explanation, version: str) -> str:
+        owners = [layer for layer in why.layers if layer.answers]
+        for layer in owners:
+            for row in await self._db.read(hosted.files, layer.name, why.project):
+                if row.deleted_at and same_version(row.version, version):
+                    return f"It was deleted from {layer.name} on {iso(row.deleted_at)[:10]}."
+        passed_over = [layer.name for layer in why.layers if layer.note.startswith("shadowed")]
+        if owners and passed_over:
+            return (
+                f"{owners[0].name} owns the name, so no release of a namesake in "
+                f"{' or '.join(passed_over)} is offered."
+            )
+        return "None of its layers has it."
 
     async def _described(self, project: NormalizedName, files: list[File]) -> dict[str, object]:
         """From files that are offered, so nothing that a rule leaves out is ever fetched."""
@@ -147,47 +159,11 @@ class ProjectPage:
         }
 
     def _url(self, context: PageContext, index: str, file: File) -> str:
-        """File routes take no cookie, so a public file is linked where it needs no token."""
+        """A public file is linked where it needs no token, so that its link can be passed on."""
         is_open = self._graph[file.layer].exposed and self._access.may_read(ANONYMOUS, file.layer)
         through = file.layer if is_open and self._access.is_guarded(index) else index
         return file_url(files_folder(context.to_root, through, context.project), file)
 
     def _writable(self, principal: Principal, found: Lookup, project: NormalizedName) -> list[str]:
-        hosted = (name for name in found.layers if self._graph[name].kind == "hosted")
-        return [name for name in hosted if principal.may(Action.MANAGE, name, project)]
-
-    def _controls(
-        self,
-        principal: Principal,
-        index: str,
-        project: NormalizedName,
-        release: Release,
-        writable: list[str],
-    ) -> Controls:
-        indexes, listed = self._graph, release.listed
-        may_write = principal.may(Action.MANAGE, index, project)
-        mine = [
-            file
-            for file in listed
-            if (file.layer in writable if indexes[file.layer].kind == "hosted" else may_write)
-        ]
-        rules = {file.left_out for file in release.files}
-        useful = {
-            "yank": any(not file.yanked for file in mine),
-            "unyank": any(file.yanked for file in mine),
-            "hide": may_write and bool(listed),
-            "unhide": may_write and f"hidden in {index}" in rules,
-            "undelete": DELETED in rules,
-            "delete": any(f.layer in writable and f.left_out != DELETED for f in release.files),
-        }
-        sources = (file.layer for file in listed if indexes[file.layer].kind != "cached")
-        source = next((name for name in sources if indexes[name].exposed), "")
-        targets = [
-            name
-            for name in indexes
-            if source
-            and indexes[name].kind == "hosted"
-            and name != source
-            and principal.may(Action.PROMOTE, name, project)
-        ]
-        return Controls([verb for verb in useful if useful[verb]], source, targets)
+        layers = (name for name in found.layers if self._graph[name].kind == "hosted")
+        return [name for name in layers if principal.may(Action.MANAGE, name, project)]

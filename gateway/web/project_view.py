@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from packaging.metadata import RawMetadata
 
-from wheelgate.core.errors import NotFound
 from wheelgate.core.model import File, Lookup
 from wheelgate.core.names import VALID_NAME, NormalizedName, normalise, same_version, version_order
 from wheelgate.formats.json_api import latest
@@ -41,7 +40,7 @@ class Release(NamedTuple):
             return "yanked" if all(file.yanked for file in listed) else ""
         if any(file.left_out == DELETED for file in self.files):
             return "deleted"
-        return "cooldown" if all(file.until for file in self.files) else "left out"
+        return "cooldown" if any(file.until for file in self.files) else "left out"
 
 
 class Omission(NamedTuple):
@@ -49,6 +48,8 @@ class Omission(NamedTuple):
 
     rule: str
     until: str | None
+    """For a cooldown, when the first of the files is listed."""
+    last_until: str | None
     files: int
     versions: list[str]
 
@@ -63,6 +64,9 @@ class ProjectView:
     offered: dict[str, File]
     """The chosen release's files that an installer is offered, by filename."""
     omissions: list[Omission]
+    """The lasting ones first."""
+    is_missing: bool
+    """The version that was asked for is not among the releases, so another is `chosen`."""
 
     @property
     def place(self) -> int:
@@ -82,36 +86,47 @@ def arrange(
     for file in why.files:
         if not file.left_out:
             offered.setdefault(file.version, []).append(on_page[file.filename])
+    is_missing = False
+    if asked is not None and asked not in by_version:
+        asked = next((version for version in versions if same_version(version, asked)), None)
+        is_missing = asked is None
     if asked is None:
         asked = latest(offered) if offered else next(iter(versions), None)
-    elif asked not in by_version:
-        asked = next((version for version in versions if same_version(version, asked)), None)
-        if asked is None and releases:
-            raise NotFound(f"{why.index} has no such release of {why.project}")
     chosen = next((each for each in releases if each.version == asked), None)
     files = {file.filename: file for file in offered.get(asked or "", ())}
-    return ProjectView(releases, chosen, files, _omissions(releases))
+    return ProjectView(releases, chosen, files, _omissions(releases), is_missing)
 
 
 def _deleted(row: HostedFile) -> FileVerdict:
     facts = (row.filename, row.version, row.index_name, row.size, row.upload_time)
-    return FileVerdict(*facts, yanked=False, held=True, left_out=DELETED, until=None)
+    return FileVerdict(
+        *facts,
+        yanked=False,
+        held=True,
+        left_out=DELETED,
+        until=None,
+        rules=[DELETED],
+        sha256=row.sha256,
+    )
 
 
 def _omissions(releases: list[Release]) -> list[Omission]:
     """Each file has a cooldown of its own, so those are gathered by release."""
-    groups: dict[tuple[bool, str], list[FileVerdict]] = {}
+    lasting: dict[str, list[FileVerdict]] = {}
+    cooldowns = []
     for release in releases:
         for file in release.files:
-            if file.left_out:
-                key = (True, file.version) if file.until else (False, file.left_out)
-                groups.setdefault(key, []).append(file)
-    omissions = []
-    for files in groups.values():
-        last = max(files, key=lambda file: file.until or "")
-        versions = list(dict.fromkeys(file.version for file in files))
-        omissions.append(Omission(last.left_out or "", last.until, len(files), versions))
-    return omissions
+            for rule in () if file.until else file.rules:
+                lasting.setdefault(rule, []).append(file)
+        if waiting := sorted((f for f in release.files if f.until), key=lambda f: f.until or ""):
+            first, last = waiting[0], waiting[-1]
+            cooldowns.append(
+                Omission(first.rules[0], first.until, last.until, len(waiting), [release.version])
+            )
+    return [
+        Omission(rule, None, None, len(files), list(dict.fromkeys(f.version for f in files)))
+        for rule, files in lasting.items()
+    ] + cooldowns
 
 
 def dependencies(metadata: RawMetadata) -> list[tuple[NormalizedName | None, str, str]]:

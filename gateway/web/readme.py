@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 MAX_RENDERED = 256 * KIB
 """Longer text is cut and shown plain, since the renderers' time grows faster than its length."""
 _LINKS = ("http://", "https://", "mailto:", "#")
+_OWN = "user-content-"
 # Apart from the templates' thread, so that a slow README delays no other page.
 _thread = ThreadPoolExecutor(1, "readme")
 _rendered: LRUCache[bytes, str] = LRUCache(2 * MIB, len)
@@ -66,14 +67,17 @@ def _confined(html: str) -> str:
     for image in tree.css("img"):
         image.replace_with(f"[{alt}]" if (alt := image.attributes.get("alt")) else "")
     for node in tree.css("[class], [id], [href]"):
-        for name, given in node.attributes.items():
-            value = given or ""
-            is_foreign = {
-                "class": len(value) > 3,  # Those of highlighted code are shorter.
-                "id": not value.startswith("user-content-"),
-                "href": not value.lower().startswith(_LINKS),
-            }
-            if is_foreign.get(name):
-                del node.attrs[name]
+        given = {name: value or "" for name, value in node.attributes.items()}
+        if len(given.get("class", "")) > 3:  # Those of highlighted code are shorter.
+            del node.attrs["class"]
+        if "id" in given:
+            node.attrs["id"] = _OWN + given["id"].removeprefix(_OWN)
+        if (link := given.get("href")) is None:
+            continue
+        # A link with no text, as beside each heading, would be a tab stop that nobody can see.
+        if not (node.text().strip() and link.lower().startswith(_LINKS)):
+            del node.attrs["href"]
+        elif link.startswith("#"):
+            node.attrs["href"] = f"#{_OWN}{link[1:].removeprefix(_OWN)}"
     # Cleaning comes last, so that nothing above has to be trusted.
     return clean((tree.body and tree.body.inner_html) or "") or ""

@@ -78,6 +78,7 @@ def web_routes(
         page("POST", "/-/people/{name}/(?P<verb>disable|enable)", admin, account.change_person),
         page("GET", "/-/blocks", admin, blocks.show),
         page("POST", "/-/blocks/(?P<verb>block|unblock|waive|unwaive)", admin, blocks.change),
+        Route("GET", "/-/(?!api/)(?:[^/]+/)+", At.ROOT, anyone, _drop_slash),
         Route("GET", "/-/static/{name}", At.ROOT, anyone, asset),
         *([Route("GET", re.escape(prefix), At.ROOT, anyone, _add_slash)] if prefix else []),
     ]
@@ -85,3 +86,7 @@ def web_routes(
 
 async def _add_slash(context: RequestContext) -> web.StreamResponse:
     return redirect(context, f"./{context.path.rpartition('/')[2]}/")
+
+
+async def _drop_slash(context: RequestContext) -> web.StreamResponse:
+    return redirect(context, f"../{context.path[:-1].rpartition('/')[2]}")

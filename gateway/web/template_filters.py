@@ -25,7 +25,7 @@ def percent(share: float | None) -> str:
 
 def with_query(query: Mapping[str, str], **changes: object) -> str:
     """A link to the same page with some parameters changed. None removes one."""
-    merged = {**query, "done": None, "count": None, **changes}
+    merged = {**query, "done": None, "count": None, "to": None, **changes}
     kept = {name: value for name, value in merged.items() if value is not None}
     return "?" + urlencode(kept, errors="replace")
 

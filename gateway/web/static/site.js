@@ -15,3 +15,11 @@ for (const button of document.querySelectorAll("button[data-copy]")) {
     setTimeout(() => (button.textContent = "Copy"), 1500);
   });
 }
+
+// A notice of what was just done must not come back with the page.
+const address = new URL(location);
+if (address.searchParams.has("done")) {
+  for (const name of ["done", "count", "to"]) address.searchParams.delete(name);
+  history.replaceState(null, "", address);
+}
+addEventListener("pagehide", () => document.querySelector("main > [role=status]")?.remove());

@@ -94,6 +94,7 @@ def table(upstream):
             ("POST", f"/-/api/{verb}", {}, (401, 403, 400))
             for verb in ("block", "unblock", "waive", "unwaive")
         ),
+        ("GET", "/-/search/", {}, (301, 301, 301)),
         ("GET", "/-/api/account", {}, (401, 200, 200)),
         *(
             ("POST", f"/-/api/users/x/{verb}", {}, (401, 403, 404))
