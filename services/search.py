@@ -78,7 +78,11 @@ async def search(
         layer for name in through for layer in graph.layers_of_kind(name, *LOCAL_KINDS, "cached")
     ]
     start = min(start or (page - 1) * PER_PAGE, MAX_PAGE * MAX_EXAMINED)
-    find = partial(db.read, stored.find, visibility.scope(layers), indexes.cached, words)
+    scope = visibility.scope(layers)
+
+    async def find(first: int, stop: int) -> list[stored.Candidate]:
+        return await db.read(stored.find, scope, indexes.cached, words, first, stop)
+
     hits, next_start = await _fill(find, partial(_visible_hit, indexes, visibility, through), start)
     exact, sign_in_first = None, False
     if page == 1 and len(words) == 1 and VALID_NAME.fullmatch(words[0]):
