@@ -60,7 +60,7 @@ async def test_the_revisions_arrive_at_the_schema(stores):
 @pytest.mark.field_case(40)
 async def test_serials_become_visible_in_order(stores):
     writes = asyncio.gather(
-        *(stores[n % 2].db.write(journal.append, "t", [ENTRY] * 2) for n in range(50))
+        *(stores[n % 2].db.write(journal.append, Actor("t"), [ENTRY] * 2) for n in range(50))
     )
     cursor = 0
     while cursor < 100:
@@ -81,7 +81,7 @@ async def test_a_read_sees_one_moment(stores):
 
     reading = asyncio.ensure_future(stores[0].db.read(read_twice))
     await eventually(began.is_set)
-    await stores[1].db.write(journal.append, "t", [ENTRY])
+    await stores[1].db.write(journal.append, Actor("t"), [ENTRY])
     written.set()
     assert await reading == (0, 0)
 
@@ -95,7 +95,7 @@ async def test_a_failed_write_leaves_nothing_and_a_good_one_invalidates_dependen
     with pytest.raises(Invalid):
         await stores[0].db.write(fail)
     assert await stores[0].db.read(journal.head) == 0
-    await stores[0].db.write(journal.append, "t", [ENTRY])
+    await stores[0].db.write(journal.append, Actor("t"), [ENTRY])
     await stores[1].db.sync()
     assert [stamp.is_invalid for stamp in stamps] == [True, True, False]
 
