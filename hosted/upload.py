@@ -22,7 +22,8 @@ from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import Digests
 from wheelgate.store.db.database import Database
 from wheelgate.store.store import Store
-from wheelgate.store.tables import hosted, journal
+from wheelgate.store.tables import events, hosted, journal
+from wheelgate.store.tables.events import NewEvent
 from wheelgate.store.tables.hosted import HostedFile
 
 GROUPED_SIZE = 512 * KIB
@@ -41,8 +42,14 @@ def check_new_file(connection: Connection, row: HostedFile) -> HostedFile | None
     return row
 
 
-def add_files(connection: Connection, blobs: Blobs, actor: Actor, *added: Distribution) -> None:
-    """Write these files' rows, each with its journal row."""
+def add_files(
+    connection: Connection,
+    blobs: Blobs,
+    actor: Actor,
+    *added: Distribution,
+    through: str | None = None,
+) -> None:
+    """Write these files' rows, each with its journal row and its event."""
     rows, metadata = [new.row for new in added], {}
     summaries: dict[tuple[str, NormalizedName], str] = {}
     for new in added:
@@ -55,11 +62,24 @@ def add_files(connection: Connection, blobs: Blobs, actor: Actor, *added: Distri
     hosted.own_all(connection, summaries)
     hosted.save(connection, *rows)
     journal.append(connection, actor, (row.entry("add file") for row in rows))
+    events.append(connection, actor, (_event(row, through) for row in rows))
+
+
+def _event(row: HostedFile, through: str | None) -> NewEvent:
+    details = {"files": [row.filename], "sha256": row.sha256}
+    return NewEvent(
+        "upload", row.index_name, through, row.project, row.version or None, details=details
+    )
+
+
+class _Sender(NamedTuple):
+    actor: Actor
+    through: str | None
 
 
 class _Upload(NamedTuple):
     blobs: Blobs
-    actor: Actor
+    sender: _Sender
     inspect: Callable[[], Distribution]
 
 
@@ -67,8 +87,8 @@ async def _store(db: Database, uploads: list[_Upload]) -> list[bool]:
     """Check the files, sync their blobs, then commit their rows. Gives whether each is new."""
     blobs = uploads[0].blobs
 
-    def prepare() -> list[tuple[Actor, Distribution]]:
-        checked = [(upload.actor, upload.inspect()) for upload in uploads]
+    def prepare() -> list[tuple[_Sender, Distribution]]:
+        checked = [(upload.sender, upload.inspect()) for upload in uploads]
         blobs.put({new.row.sha256: new.path for _, new in checked})
         return checked
 
@@ -76,25 +96,25 @@ async def _store(db: Database, uploads: list[_Upload]) -> list[bool]:
 
 
 def _commit(
-    connection: Connection, blobs: Blobs, checked: list[tuple[Actor, Distribution]]
+    connection: Connection, blobs: Blobs, checked: list[tuple[_Sender, Distribution]]
 ) -> list[bool]:
     """The outcome is that of committing each actor's file in turn."""
-    now, actor = iso(time.time()), checked[0][0]
+    now, sender = iso(time.time()), checked[0][0]
     unwritten: dict[tuple[str, str, str], Distribution] = {}
     are_new = []
     for uploader, new in checked:
         row = new.row._replace(upload_time=new.row.upload_time or now)
         key = row.index_name, row.project, row.identity
-        if key in unwritten or uploader != actor:
-            add_files(connection, blobs, actor, *unwritten.values())
-            unwritten, actor = {}, uploader
+        if key in unwritten or uploader != sender:
+            add_files(connection, blobs, sender.actor, *unwritten.values(), through=sender.through)
+            unwritten, sender = {}, uploader
         if admitted := check_new_file(connection, row):
             unwritten[key] = new._replace(row=admitted)
         elif new.metadata and row.metadata_sha256:  # The same bytes again repair what is damaged.
             hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
         are_new.append(admitted is not None)
     if unwritten:
-        add_files(connection, blobs, actor, *unwritten.values())
+        add_files(connection, blobs, sender.actor, *unwritten.values(), through=sender.through)
     return are_new
 
 
@@ -109,10 +129,12 @@ async def publish(
     *,
     requires_python: str | None = None,
     upload_time: str | None = None,
+    through: str | None = None,
 ) -> bool:
     """Whether the file is new. Either way it is on disk and listed when this returns.
 
-    `requires_python` is used for a file whose metadata does not say.
+    `requires_python` is used for a file whose metadata does not say. `through` is the index
+    that was asked.
     """
 
     def check(only_if_quick: bool) -> Distribution:
@@ -123,12 +145,13 @@ async def publish(
         )
         return new._replace(row=row)
 
+    sender = _Sender(actor, through)
     try:
         if filename.endswith(".whl") and digests.size <= GROUPED_SIZE:
             with suppress(NotQuick):
-                quick = _Upload(store.blobs, actor, partial(check, only_if_quick=True))
+                quick = _Upload(store.blobs, sender, partial(check, only_if_quick=True))
                 return await store.db.grouped(_store, quick)
-        alone = _Upload(store.blobs, actor, partial(check, only_if_quick=False))
+        alone = _Upload(store.blobs, sender, partial(check, only_if_quick=False))
         return (await _store(store.db, [alone]))[0]
     except Conflict:
         with suppress(StorageError):  # The conflict is what the uploader needs to hear of.

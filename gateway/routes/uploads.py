@@ -70,6 +70,7 @@ class UploadRoutes:
                 target.path,
                 form.digests,
                 requires_python=form.fields.get("requires_python"),
+                through=context.index,
             )
         return web.Response(text="Stored\n" if is_new else "Already stored\n")
 
