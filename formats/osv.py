@@ -13,6 +13,7 @@ from wheelgate.core.names import NormalizedName, fold, parse_version, printable,
 
 SEVERITIES = ("any", "low", "medium", "high", "critical", "malware")
 """In rising order. A record with no rating is at the first."""
+MAX_SUMMARY = 300
 
 _MALWARE_CWES = re.compile(r"CWE-(50[6-9]|51[0-2]|912)\b")
 """Embedded malicious code, its kinds, and hidden functionality."""
@@ -58,6 +59,7 @@ class _Affected(Struct):
 
 class _Record(Struct):
     id: str
+    modified: Any = None
     withdrawn: str | None = None
     summary: str | None = None
     details: str | None = None
@@ -88,10 +90,27 @@ class Advisory(NamedTuple):
     is_withdrawn: bool = False
     is_declared_malware: bool = False
     """By a MAL id or CWE-506, whose ranges mean what they say."""
+    summary: str = ""
+    """One line: the record's own, or else the start of its details."""
+    modified: str = ""
+
+    @property
+    def other_names(self) -> list[str]:
+        return [alias for alias in self.aliases if alias != self.id]
 
     @property
     def names(self) -> set[str]:
         return {name.upper() for name in (self.id, *self.aliases)}
+
+    def fixes_after(self, version: str) -> list[str]:
+        return [
+            value
+            for events in self.ranges
+            for kind, value in events
+            if kind == "fixed"
+            and parse_version(value)
+            and version_order(value) > version_order(version)
+        ]
 
     def affected(self, versions: set[str]) -> set[str]:
         listed = set(map(version_order, filter(None, self.versions.split("\n"))))
@@ -178,6 +197,11 @@ def _events(each: _Range) -> Events:
     )
 
 
+def _summary(record: _Record) -> str:
+    text = printable(" ".join((record.summary or record.details or "")[: 4 * MAX_SUMMARY].split()))
+    return text if len(text) <= MAX_SUMMARY else f"{text[: MAX_SUMMARY - 1]}…"
+
+
 def _advisories(record: _Record) -> Iterator[Advisory]:
     is_declared = _is_declared_malware(record)
     is_malware = is_declared or _cwes(record) or _describes_malware(record)
@@ -203,6 +227,8 @@ def _advisories(record: _Record) -> Iterator[Advisory]:
                 ranges,
                 bool(record.withdrawn),
                 is_declared,
+                _summary(record),
+                str(record.modified or "")[:40],
             )
 
 

@@ -56,6 +56,14 @@ class Advisories:
 
     async def of(self, project: NormalizedName) -> tuple[list[Advisory], CacheDependency]:
         """The advisories that block versions of this project."""
+        advisories, dependency = await self.every(project)
+        return blocking(self._policy, advisories), dependency
+
+    async def every(self, project: NormalizedName) -> tuple[list[Advisory], CacheDependency]:
+        """This project's advisories of any severity, ignored ones too."""
+        return (await self._current()).by_project.get(project, []), self._dependency
+
+    async def _current(self) -> AdvisorySet:
         if self._loaded is None:
             try:
                 await self.refresh()
@@ -63,7 +71,7 @@ class Advisories:
                 log.error("%s", error)
                 raise Unavailable("The advisories cannot be read; the log says why") from error
         assert self._loaded is not None
-        return blocking(self._policy, self._loaded.by_project.get(project, [])), self._dependency
+        return self._loaded
 
     async def refresh(self) -> None:
         """Reload the source. Raises only when no earlier load is there to stay in force."""

@@ -1,0 +1,148 @@
+"""The known vulnerabilities of a project's releases, whether or not a policy blocks them."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from wheelgate.core.batches import yielding
+from wheelgate.core.cpu import compute
+from wheelgate.core.invalidation import Dependencies
+from wheelgate.core.model import NO_FILE, Lookup, Query
+from wheelgate.core.names import NameSet, NormalizedName, version_of, version_order
+from wheelgate.formats.osv import SEVERITIES, Advisory, with_aliases
+from wheelgate.overlay.registry import Indexes
+
+
+class Vulnerability(Struct, frozen=True):
+    """One flaw in a release. Records that are aliases of each other make one."""
+
+    id: str
+    aliases: list[str]
+    severity: str
+    """unrated, low, medium, high, critical or malware."""
+    summary: str
+    fixed_in: list[str]
+    """The later versions that fix it, lowest first."""
+
+
+class Findings(NamedTuple):
+    """The advisories that name each version of a project."""
+
+    by_version: dict[str, list[Advisory]]
+    """Lacks a version that no source covers."""
+    dependencies: Dependencies
+
+    def of(self, version: str) -> list[Vulnerability] | None:
+        """The most severe first. None when it is not known."""
+        if version not in self.by_version:
+            return None
+        groups: dict[frozenset[str], list[Advisory]] = {}
+        for advisory in sorted(self.by_version[version], key=_rank):
+            groups.setdefault(frozenset(advisory.names), []).append(advisory)
+        return [_vulnerability(group, version) for group in groups.values()]
+
+
+def sources(indexes: Indexes, index: str) -> list[str]:
+    """The index and those of its layers that have advisories."""
+    return [name for name in indexes.graph.tree(index) if name in indexes.advisories]
+
+
+async def known(
+    indexes: Indexes, index: str, project: NormalizedName, versions: Iterable[str]
+) -> dict[str, list[Vulnerability]] | None:
+    """Each version's vulnerabilities, or None unless a source covers them all.
+
+    Asks no upstream. Raises Unavailable when a source has never been readable.
+    """
+    wanted = set(versions)
+    findings = await find(indexes, index, project, wanted)
+    if not sources(indexes, index) or len(findings.by_version) < len(wanted):
+        return None
+    weight = sum(map(len, findings.by_version.values()))
+    return await compute(weight, lambda: {each: findings.of(each) or [] for each in wanted})
+
+
+async def find(
+    indexes: Indexes, index: str, project: NormalizedName, versions: set[str]
+) -> Findings:
+    """Like `known`, with the records themselves and what the answer depends on."""
+    names = sources(indexes, index)
+    if not names:
+        return Findings({}, ())
+    found = await indexes[index].look_up(Query(project, (NO_FILE,), stored_only=True))
+    if len(found.layers) > 1:
+        found = await indexes[index].look_up(Query(project, stored_only=True))
+    dependencies, by_version = found.dependencies, {}
+    size = len(found.page.files if found.page else ()) + len(found.excluded)
+    for layers, part in (await compute(size, partial(_by_layers, found, versions))).items():
+        applying = _applying(indexes, index, project, names, layers)
+        if applying is None:
+            continue
+        advisories: list[Advisory] = []
+        for name in applying:
+            records, current = await indexes.advisories[name].every(project)
+            advisories += records
+            dependencies += (current,)
+        by_version |= await compute(len(advisories) * len(part), partial(_match, advisories, part))
+    return Findings(by_version, dependencies)
+
+
+def _by_layers(found: Lookup, versions: set[str]) -> dict[frozenset[str], set[str]]:
+    """Versions by the layers that have them, which differ only for a merged name."""
+    holders: dict[object, set[str]] = {}
+    if found.page and len(found.layers) > 1:
+        for file in yielding([*found.page.files, *(each.file for each in found.excluded)]):
+            release = version_order(version_of(file.filename, found.page.name))
+            holders.setdefault(release, set()).add(file.layer)
+    parts: dict[frozenset[str], set[str]] = {}
+    for version in versions:
+        layers = holders.get(version_order(version), found.layers)
+        parts.setdefault(frozenset(layers), set()).add(version)
+    return parts
+
+
+def _applying(
+    indexes: Indexes, index: str, project: NormalizedName, names: list[str], layers: frozenset[str]
+) -> list[str] | None:
+    """The sources that speak of what these layers hold. None if a public release has none."""
+    graph = indexes.graph
+    if not layers:  # It has not been fetched, so it is whatever the name would lead to.
+        overlays = graph.layers_of_kind(index, "overlay")
+        is_reserved = any(project in NameSet(graph.reserved(name)) for name in overlays)
+        layers = frozenset(
+            name
+            for name in graph.tree(index)
+            if name in indexes.sources and (indexes.origins(name).hosted or not is_reserved)
+        )
+    public = {name for name in layers if indexes.origins(name).public}
+    over_public = [name for name in names if not public.isdisjoint(graph.tree(name))]
+    if public and not over_public:
+        return None
+    # Only a hosted index's own source speaks of its projects; any other means their namesakes.
+    return [name for name in names if name in over_public or name in layers]
+
+
+def _match(advisories: list[Advisory], versions: set[str]) -> dict[str, list[Advisory]]:
+    matched: dict[str, list[Advisory]] = {version: [] for version in versions}
+    for advisory in yielding(with_aliases(advisories)):
+        for version in advisory.affected(versions):
+            matched[version].append(advisory)
+    return matched
+
+
+def _rank(advisory: Advisory) -> tuple[int, str]:
+    return -SEVERITIES.index(advisory.severity), advisory.id
+
+
+def _vulnerability(group: list[Advisory], version: str) -> Vulnerability:
+    first = group[0]
+    fixes = {fix for advisory in group for fix in advisory.fixes_after(version)}
+    return Vulnerability(
+        first.id,
+        first.other_names,
+        "unrated" if first.severity == "any" else first.severity,
+        next((advisory.summary for advisory in group if advisory.summary), ""),
+        sorted(fixes, key=version_order),
+    )
