@@ -1,3 +1,5 @@
+
+from wheelgate.core.actors import Actor
 import asyncio
 import threading
 import time
@@ -45,7 +47,7 @@ def store(s3, tmp_path, monkeypatch):
 def upload(store, folder):
     digests = Digests()
     digests.update(DIST.data)
-    return publish(store, "t", "local", "acme", DIST.filename, DIST.save(folder), digests)
+    return publish(store, Actor("t"), "local", "acme", DIST.filename, DIST.save(folder), digests)
 
 
 def test_the_setting_beats_the_environment_s_endpoint(store, s3, tmp_path, monkeypatch):

@@ -12,6 +12,9 @@ pytestmark = pytest.mark.services
 async def sign_in(page, base, token):
     await page.goto(base)
     await page.get_by_role("link", name="Sign in").click()
+    await page.get_by_role("heading", name="Sign in").wait_for()
+    for folded in await page.get_by_text("Use a token instead").all():
+        await folded.click()
     await page.get_by_label("Token").fill(token)
     await page.keyboard.press("Enter")
     await page.get_by_role("button", name="Sign out").wait_for()

@@ -55,8 +55,8 @@ async def test_search(serve, upstream):
     assert upstream.requests == []
 
     upstream.add(wheel("Fresh.Lib"))
-    visitor = Visitor(gate)
-    link = (await visitor.get("/-/search?q=Fresh_Lib")).link("Look up fresh-lib in pypi")
+    visitor = await signed_in(gate)
+    link = (await visitor.get("/-/search?q=Fresh_Lib")).link("Look up fresh-lib in main")
     assert (await visitor.get(link)).texts("h1") == ["fresh-lib 1.0"]
 
 
@@ -187,7 +187,7 @@ async def test_tokens_are_made_and_revoked(gate):
     (secret,) = page.texts(".notice pre")
     assert await gate.is_ok("/local/simple/", token=secret)
     assert secret not in (await visitor.get("/-/tokens")).source
-    await visitor.submit(page, "a%40b/revoke")
+    await visitor.submit(page, "/revoke")
     assert not await gate.is_ok("/local/simple/", token=secret)
 
 

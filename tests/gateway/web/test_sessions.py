@@ -63,7 +63,7 @@ async def test_a_session_ends_with_its_token(gate):
 
 
 async def test_sessions_expire_and_do_not_pile_up(gate, monkeypatch):
-    monkeypatch.setattr(stored, "MAX_PER_TOKEN", 2)
+    monkeypatch.setattr(stored, "MAX_PER_HOLDER", 2)
     visitors = [await signed_in(gate) for _ in range(3)]
     assert [await is_signed_in(each) for each in visitors] == [False, True, True]
     monkeypatch.setattr(sessions, "LIFETIME", -1)
@@ -104,7 +104,7 @@ async def test_behind_a_proxy_with_a_prefix(serve, top, prefix, forwarded):
     visitor = await signed_in(gate, prefix=prefix, **headers)
     assert (visitor.cookie["secure"], visitor.cookie["path"]) == (True, "/gate/")
     snippets = (await visitor.get(f"{prefix}/")).texts(".panel pre")
-    assert ["packages.example/gate/" in text for text in snippets] == [True] * 5
+    assert ["packages.example/gate/" in text for text in snippets] == [True] * 6
     for path in ("/", "/-/search", "/-/activity", "/-/tokens", project("acme")):
         page = await visitor.get(prefix + path)
         page.path = f"/gate{path}"  # As the browser has it.
