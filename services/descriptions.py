@@ -2,18 +2,19 @@
 
 from functools import partial
 
+from msgspec.structs import replace
 from packaging.metadata import RawMetadata
 
 from wheelgate.core.cpu import BYTES_PER_FILE, compute
 from wheelgate.core.errors import NotFound
 from wheelgate.core.model import File
-from wheelgate.core.names import NormalizedName
+from wheelgate.core.names import NormalizedName, file_type
 from wheelgate.core.units import MIB
 from wheelgate.formats.core_metadata import parse_metadata
 from wheelgate.overlay.registry import Indexes
 
 WORTH_FETCHING = 8 * MIB
-"""The largest upstream wheel that is downloaded only to be described."""
+"""The largest upstream file that is downloaded only to be described."""
 
 
 async def describe_release(
@@ -28,7 +29,12 @@ async def describe_release(
     cached_files = indexes.cached_files.get(file.layer)
     is_large = file.metadata is None and (file.size is None or file.size > WORTH_FETCHING)
     try:
-        if cached_files and is_large:
+        if cached_files and file.metadata is None and file_type(file.filename) == "sdist":
+            if is_large and not await cached_files.stored(project, file):
+                return {}
+            # As if its upstream offered it, so that PKG-INFO is read from the archive.
+            body: bytes | None = await cached_files.metadata(project, replace(file, metadata={}))
+        elif cached_files and is_large:
             body = await cached_files.cheap_metadata(project, file)
         else:
             body = await indexes.sources[file.layer].metadata(project, file)

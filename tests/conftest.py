@@ -114,7 +114,9 @@ async def page():
     assert chromium, "chromium is not on PATH"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-        context = await browser.new_context(permissions=["clipboard-read", "clipboard-write"], ignore_https_errors=True)
+        context = await browser.new_context(
+            permissions=["clipboard-read", "clipboard-write"], ignore_https_errors=True
+        )
         page, faults = await context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))

@@ -170,11 +170,6 @@ def note_removals(
         connection.execute(removals.delete().where(where), key)
 
 
-def note_summary(connection: Connection, index: str, project: NormalizedName, summary: str) -> None:
-    where = (page_heads.c.index_name == index) & (page_heads.c.project == project)
-    connection.execute(page_heads.update().where(where).values(summary=summary))
-
-
 def names(
     connection: Connection, index: str, source: str
 ) -> list[tuple[NormalizedName, int | None]]:

@@ -34,3 +34,16 @@ async def test_a_stranger_is_not_offered_a_look_up_of_what_may_be_a_private_name
     assert page.link("Sign in to look it up").startswith("/-/sign-in?next=")
     exact = (await gate.get("/-/api/search?q=acme")).json()["exact"]
     assert exact == {"project": "acme", "index": "main"}
+
+
+async def test_the_summary_is_the_newest_release_s(gate, upstream):
+    def releases(name):
+        summaries = {"2.0": "current", "1.5": "backport", "3.0a1": "preview"}
+        return [wheel(name, v, fields=f"Summary: {text}") for v, text in summaries.items()]
+
+    await gate.publish(*releases("acme"))
+    upstream.add(*releases("lib"))
+    for dist in releases("lib"):
+        assert await gate.is_ok(f"{dist.path('main')}.metadata")
+        await gate.restart()  # Metadata is stored behind its response.
+    assert sorted(await found(gate, "current")) == ["acme", "lib"]

@@ -176,7 +176,9 @@ async def test_a_sweep_between_an_upload_s_blob_and_its_row_loses_nothing(
         return await write(*arguments)
 
     monkeypatch.setattr(stores[0].db, "write", sweep_first)
-    await publish(stores[0], Actor("t"), "local", "acme", dist.filename, dist.save(tmp_path), digests)
+    await publish(
+        stores[0], Actor("t"), "local", "acme", dist.filename, dist.save(tmp_path), digests
+    )
     await sweep()
     assert stores[0].blobs.has(dist.sha256)
     assert await stores[1].db.read(hosted.metadata, "local", "acme", dist.filename) == dist.metadata

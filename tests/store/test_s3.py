@@ -1,5 +1,3 @@
-
-from wheelgate.core.actors import Actor
 import asyncio
 import threading
 import time
@@ -11,6 +9,7 @@ import pytest
 from tests.support.dists import wheel
 from tests.support.programs import eventually
 from wheelgate.config.loading import load
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Damaged, StorageError
 from wheelgate.hosted.upload import publish
 from wheelgate.store.blobs import references, removals

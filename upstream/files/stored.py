@@ -11,11 +11,11 @@ from wheelgate.core.counters import Counters
 from wheelgate.core.errors import (
     StorageError,
 )
-from wheelgate.core.model import ANY_KEY, Content, File
-from wheelgate.core.names import NormalizedName
+from wheelgate.core.model import ANY_KEY, METADATA, Content, File
+from wheelgate.core.names import NormalizedName, version_of
 from wheelgate.store.blobs import eviction, references
 from wheelgate.store.store import Store
-from wheelgate.store.tables import cached_files, pages
+from wheelgate.store.tables import cached_files, summaries
 from wheelgate.store.tables.cached_files import CachedFile
 
 
@@ -75,7 +75,8 @@ class StoredFiles:
             if validator and row.key == ANY_KEY:
                 cached_files.note_validator(connection, row, validator)
             if summary:
-                pages.note_summary(connection, self._name, row.project, summary)
+                version = version_of(row.filename.removesuffix(METADATA), row.project)
+                summaries.note(connection, self._name, row.project, version, summary, False)
             return eviction.enforce_cap(connection, blobs, self._cap)
 
         await asyncio.to_thread(blobs.put, {row.sha256: source})

@@ -15,7 +15,7 @@ from wheelgate.store.db.schema import event_log, history, provenance  # noqa: F4
 from wheelgate.store.db.schema.columns import Id, key, required
 from wheelgate.store.db.schema.columns import tables as tables
 
-REVISION = "0005"
+REVISION = "0006"
 
 
 journal = Table(
@@ -46,6 +46,7 @@ hosted_projects = Table(
     key("index_name"),
     key("project"),
     required("summary"),
+    Column("summary_version", Text),
 )
 
 hosted_files = Table(
@@ -109,6 +110,7 @@ page_heads = Table(
     Column("missing_since", Double),
     required("gone", Boolean),
     Column("summary", Text),
+    Column("summary_version", Text),
 )
 
 page_bodies = Table(

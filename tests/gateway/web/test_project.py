@@ -126,7 +126,11 @@ async def test_markup_stays_text(gate, upstream):
         ("text/x-rst", ".. include:: README.md", "<pre>.. include:: README.md</pre>"),
         ("text/plain", "*a* <b>", "<pre>*a* &lt;b&gt;</pre>"),
         ("text/markdown", "![<b>](https://img.example/x.png)", "<p>[&lt;b&gt;]</p>"),
-        ("text/markdown", '<p class="notice" id="files" onclick="x()">a</p>', '<p id="user-content-files">a</p>'),
+        (
+            "text/markdown",
+            '<p class="notice" id="files" onclick="x()">a</p>',
+            '<p id="user-content-files">a</p>',
+        ),
         ("text/markdown", "[a](../../tokens)", '<p><a rel="nofollow">a</a></p>'),
         ("text/markdown", "</div></main><form><button>a", "a"),
     ],

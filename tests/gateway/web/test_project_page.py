@@ -6,7 +6,7 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 from tests.gateway.web.visitor import project, signed_in
-from tests.support.dists import wheel
+from tests.support.dists import sdist, wheel
 from wheelgate.core.times import iso
 from wheelgate.gateway.web.readme import readme_html
 
@@ -91,3 +91,9 @@ async def test_a_readme_s_own_links_lead_somewhere_and_can_be_seen(kind, text):
     links, ids = tree.css("a[href]"), {node.id for node in tree.css("[id]")}
     assert len(links) >= 2 and all(link.text().strip() for link in links)
     assert {link.attributes["href"][1:] for link in links} <= ids
+
+
+async def test_a_cached_project_with_only_an_sdist_is_described(gate, upstream):
+    upstream.add(sdist("lib", requires=["idna"], fields="Summary: From PKG-INFO"))
+    page = await (await signed_in(gate)).get(project("lib"))
+    assert (page.texts(".lead"), bool(page.link("idna"))) == (["From PKG-INFO"], True)
