@@ -19,17 +19,13 @@ _OPEN = (permissions.anyone, permissions.filtered, permissions.read)
 """The permissions under which a call may need no token."""
 _TEXT: Json = {"type": "string"}
 _NUMBER: Json = {"type": "integer", "minimum": 1}
-_QUERY = {
-    "q": _TEXT,
-    "index": _TEXT,
-    "page": _NUMBER,
+_QUERY: dict[str, Json] = {
+    **dict.fromkeys(("page", "start", "before"), _NUMBER),
+    "after": {"type": "integer", "minimum": 0},
     "log": {"enum": ["journal", "audit"]},
-    "project": _TEXT,
-    "actor": _TEXT,
-    "user": _TEXT,
-    "before": _NUMBER,
     "period": {"enum": list(PERIODS)},
 }
+"""The parameters that are not just text."""
 
 
 class Error(Struct):
@@ -78,7 +74,7 @@ def _operation(route: Route, operation: Operation, contents: dict[type, Json]) -
         {"name": name, "in": "path", "required": True, "schema": _TEXT}
         for name in re.findall(r"\{(\w+)\}", route.pattern)
     ]
-    in_query = [{"name": n, "in": "query", "schema": _QUERY[n]} for n in operation.query]
+    in_query = [{"name": n, "in": "query", "schema": _QUERY.get(n, _TEXT)} for n in operation.query]
     described: Json = {
         "operationId": operation.name,
         "summary": operation.summary,

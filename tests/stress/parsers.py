@@ -65,7 +65,7 @@ def page(data):
     assert unpack(pack(parsed)) == parsed
     json.loads(b"".join(page_json(parsed, "../")))
     assert b"".join(page_html(parsed, "../")).count(b"<a ") == len(parsed.files)
-    list(map(JUDGE.file_filter("lib", parsed.files, [], 0), parsed.files))
+    list(map(JUDGE.file_filter("lib", parsed.files, [], [], 0), parsed.files))
     installers.likely_wheel(parsed.files, MACHINE, SpecifierSet())
     if releases := json_api.releases_of(parsed):
         json.loads(

@@ -3,6 +3,7 @@ import re
 import msgspec
 
 from tests.support.dists import wheel
+from wheelgate.core.login_codes import code_of
 
 
 def paths_of(pattern):
@@ -19,14 +20,23 @@ async def test_the_description_has_exactly_the_routes(gate):
     assert referred == set(document["components"]["schemas"])
 
 
-async def test_each_operation_answers_as_described(serve):
-    gate = await serve(more="[index.released]\nhosted = true")
+async def test_each_operation_answers_as_described(serve, issuer):
+    lines = issuer.settings()
+    lines["more"] += "[index.released]\nhosted = true"
+    gate = await serve(pypi='policy.min_age = "1d"', **lines)
+    person = await gate.person("ci", "engineering")
     await gate.publish(wheel("acme"), wheel("gone"))
     await gate.act("delete", "gone")
     bodies = {
         "promote": {"to": "released", "version": "1.0"},
         "create_token": {"name": "ci", "grants": ["read:main:*"]},
+        "login": {"secret": "s", "name": "laptop"},
+        "block": {"rule": "lib", "reason": "Bad"},
+        "unblock": {"rule": "lib"},
+        "waive": {"index": "main", "rule": "lib", "reason": "Fix", "for": "1d"},
+        "unwaive": {"index": "main", "rule": "lib"},
     }
+    await gate.running.app.logins.approve(person, code_of("s"))
     described = (await gate.get("/-/api/openapi.json")).json()["paths"]
     for route in filter(lambda route: route.operation, gate.running.site.router.routes):
         each, (pattern,) = route.operation, paths_of(route.pattern)
