@@ -9,6 +9,7 @@ import pytest
 from tests.support.dists import wheel
 from tests.support.programs import eventually
 from wheelgate.config.loading import load
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, Invalid
 from wheelgate.hosted import distributions
 from wheelgate.hosted.upload import publish
@@ -36,7 +37,9 @@ def together(store, tmp_path, monkeypatch):
         digests = Digests()
         digests.update(dist.data)
         path = dist.save(folder)
-        return await publish(store, actor, "local", dist.project, dist.filename, path, digests)
+        return await publish(
+            store, Actor(actor), "local", dist.project, dist.filename, path, digests
+        )
 
     async def run(*uploads):
         each = (upload(number, *pair) for number, pair in enumerate(uploads))

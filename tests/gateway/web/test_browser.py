@@ -11,7 +11,7 @@ pytestmark = pytest.mark.services
 
 async def sign_in(page, base, token):
     await page.goto(base)
-    await page.get_by_role("link", name="Sign in").click()
+    await page.get_by_role("banner").get_by_role("link", name="Sign in").click()
     await page.get_by_role("heading", name="Sign in").wait_for()
     for folded in await page.get_by_text("Use a token instead").all():
         await folded.click()
