@@ -10,7 +10,7 @@ from wheelgate.auth.roles import Roles
 from wheelgate.auth.tokens import NewSecret, digest_of, new_token
 from wheelgate.core.errors import Unauthenticated
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import audit, tokens
+from wheelgate.store.tables import events, tokens
 from wheelgate.store.tables.tokens import JOB
 
 LIFETIME = 15 * 60
@@ -34,7 +34,7 @@ class Minting:
 
         def write(connection: Connection) -> None:
             tokens.save(connection, token)
-            audit.record(connection, job.actor, f"mint token {token.id}")
+            events.record(connection, "token_mint", job.actor, subject=token.name, id=token.id)
 
         await self._db.write(write)
         return NewSecret(secret, token)

@@ -11,11 +11,12 @@ from wheelgate.auth.principals import Principal
 from wheelgate.auth.roles import Roles
 from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Forbidden, NotFound
+from wheelgate.core.event_kinds import EventKind
 from wheelgate.core.grants import Action
 from wheelgate.core.names import printable
 from wheelgate.core.times import iso
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import audit, people, sessions, tokens
+from wheelgate.store.tables import events, people, sessions, tokens
 from wheelgate.store.tables.people import Person
 
 PROVIDER = Actor("identity provider")
@@ -89,7 +90,7 @@ class People:
                 return
             people.save(connection, person._replace(is_gone=True, refresh_token=None))
             sessions.remove_all(connection, person.id)
-            audit.record(connection, PROVIDER, f"suspend user {person.name} {person.id}")
+            events.record(connection, "user_gone", PROVIDER, subject=person.name, id=person.id)
 
         await self._db.write(write)
 
@@ -121,9 +122,16 @@ class People:
                 if is_disabled:
                     sessions.remove_all(connection, person.id)
                     for token in tokens.owned_by(connection, [person.id]):
-                        tokens.remove(connection, token)
-                action = f"{'disable' if is_disabled else 'enable'} user {person.name} {person.id}"
-                audit.record(connection, principal.actor, action)
+                        for each in tokens.remove(connection, token):
+                            events.record(
+                                connection,
+                                "token_revoke",
+                                principal.actor,
+                                subject=each.name,
+                                id=each.id,
+                            )
+                kind: EventKind = "user_disable" if is_disabled else "user_enable"
+                events.record(connection, kind, principal.actor, subject=person.name, id=person.id)
             return found
 
         principal.require(Action.ADMIN, None)

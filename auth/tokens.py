@@ -24,7 +24,7 @@ from wheelgate.core.names import NormalizedName, printable
 from wheelgate.core.times import iso
 from wheelgate.core.units import Duration
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import audit, people, sessions, tokens
+from wheelgate.store.tables import events, people, sessions, tokens
 from wheelgate.store.tables.tokens import SHARED, Token
 
 _TOKEN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
@@ -92,7 +92,8 @@ def save_token(connection: Connection, actor: Actor, token: Token) -> None:
         raise Conflict(f"A person has at most {MAX_PER_PERSON} tokens; revoke one")
     tokens.save(connection, token)
     rights = " ".join([*token.grants.split(), *(f"role {name}" for name in token.roles.split())])
-    audit.record(connection, actor, f"create {_label(token)} with {rights or 'all of its owner'}")
+    rights = rights or "all of its owner"
+    events.record(connection, "token_create", actor, subject=token.name, id=token.id, rights=rights)
 
 
 class Tokens:
@@ -179,7 +180,9 @@ class Tokens:
                 raise Forbidden("A token can revoke only itself and those that it made")
             removed = tokens.remove(connection, token)
             for each in removed:
-                audit.record(connection, principal.actor, f"revoke {_label(each)}")
+                events.record(
+                    connection, "token_revoke", principal.actor, subject=each.name, id=each.id
+                )
             return removed
 
         return await self._db.write(revoke)
@@ -200,7 +203,9 @@ class Tokens:
                 token = token._replace(created_at=now, expires_at=life and now + life)
             tokens.save(connection, token)
             sessions.remove_all(connection, token.id)
-            audit.record(connection, principal.actor, f"rotate {_label(token)}")
+            events.record(
+                connection, "token_rotate", principal.actor, subject=token.name, id=token.id
+            )
             return NewSecret(secret, token)
 
         return await self._db.write(rotate)
@@ -269,10 +274,6 @@ def _controls(connection: Connection, principal: Principal, token: Token) -> boo
     while ancestor and ancestor.id != principal.token:
         ancestor = tokens.get(connection, ancestor.parent) if ancestor.parent else None
     return ancestor is not None
-
-
-def _label(token: Token) -> str:
-    return f"token {token.name} {token.id}"
 
 
 def _view(token: Token, names: Mapping[str, str]) -> TokenView:

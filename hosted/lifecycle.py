@@ -8,10 +8,12 @@ from sqlalchemy import Connection
 
 from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, NotFound
+from wheelgate.core.event_kinds import EventKind
 from wheelgate.core.names import NormalizedName, same_version, version_of
 from wheelgate.core.units import DAY
 from wheelgate.hosted.upload import check_new_file
-from wheelgate.store.tables import hosted, journal, overrides
+from wheelgate.store.tables import events, hosted, journal, overrides
+from wheelgate.store.tables.events import NewEvent
 from wheelgate.store.tables.hosted import HostedFile
 from wheelgate.store.tables.journal import Entry
 from wheelgate.store.tables.overrides import Override
@@ -20,6 +22,10 @@ RESTORABLE_FOR = 30 * DAY
 
 Verb = Literal["yank", "unyank", "delete", "purge", "hide", "restore"]
 _ACTIONS = {"delete": "remove file", "purge": "remove file"}
+_KINDS: dict[Verb, EventKind] = {
+    "yank": "yank", "unyank": "unyank", "delete": "delete", "purge": "erase", "hide": "hide",
+    "restore": "undelete",
+}  # fmt: skip
 
 
 class Selection(NamedTuple):
@@ -58,14 +64,40 @@ def is_restorable(row: HostedFile, now: float) -> bool:
     return row.deleted_at is not None and now < row.deleted_at + RESTORABLE_FOR
 
 
+def _event(
+    kind: EventKind, row: HostedFile, reason: str | None = None, through: str | None = None
+) -> tuple[NewEvent, str]:
+    version = row.version or None
+    return NewEvent(
+        kind, row.index_name, through, row.project, version, reason=reason
+    ), row.filename
+
+
+def _record(
+    connection: Connection, actor: Actor, changes: Iterable[tuple[NewEvent, str]], **details: object
+) -> None:
+    """Takes an event for each filename, and records one for the files of a release."""
+    merged: dict[object, tuple[NewEvent, list[str]]] = {}
+    for event, filename in changes:
+        merged.setdefault(event[:-1], (event, []))[1].append(filename)
+    new = (event._replace(details={"files": files, **details}) for event, files in merged.values())
+    events.append(connection, actor, new)
+
+
 def change_hosted(
-    connection: Connection, actor: Actor, rows: Iterable[HostedFile], verb: Verb, reason: str = ""
+    connection: Connection,
+    actor: Actor,
+    rows: Iterable[HostedFile],
+    verb: Verb,
+    reason: str = "",
+    through: str | None = None,
 ) -> list[HostedFile]:
     """Apply a verb to hosted files, and journal it. Returns the rows that changed."""
     now = time.time()
     changed = [new for row in rows if (new := _after(row, verb, reason, now)) != row]
     hosted.save(connection, *changed)
     journal.append(connection, actor, (row.entry(_ACTIONS.get(verb, verb)) for row in changed))
+    _record(connection, actor, (_event(_KINDS[verb], row, reason, through) for row in changed))
     if verb == "purge":
         hosted.release_metadata(connection, changed)
     return changed
@@ -76,14 +108,17 @@ def apply_states(
 ) -> int:
     """Take each row from its old state to the one that it has elsewhere. Says how many changed."""
     changed = [(old, new) for old, new in pairs if old != new]
-    entries = []
+    entries, changes = [], []
     for old, new in changed:
         if (old.deleted_at is None) != (new.deleted_at is None):
             entries.append(new.entry("restore" if new.deleted_at is None else "remove file"))
+            changes.append(_event("undelete" if new.deleted_at is None else "delete", new))
         if old.yanked != new.yanked:
             entries.append(new.entry("unyank" if new.yanked is None else "yank"))
+            changes.append(_event("unyank" if new.yanked is None else "yank", new, new.yanked))
     hosted.save(connection, *(new for _, new in changed))
     journal.append(connection, actor, entries)
+    _record(connection, actor, changes)
     return len(changed)
 
 
@@ -107,15 +142,23 @@ def change_overrides(
         if new != old:
             overrides.save(connection, new)
             changed.append(filename)
-    entries = (
-        Entry(index, project, version_of(f, project) or None, f"{verb} {f}") for f in changed
-    )
+    versions = {filename: version_of(filename, project) or None for filename in changed}
+    entries = (Entry(index, project, version, f"{verb} {f}") for f, version in versions.items())
     journal.append(connection, actor, entries)
+    event = NewEvent(
+        "unhide" if verb == "restore" else _KINDS[verb], index, project=project, reason=reason
+    )
+    _record(connection, actor, ((event._replace(version=v), f) for f, v in versions.items()))
     return changed
 
 
 def promote(
-    connection: Connection, actor: Actor, source: str, target: str, selection: Selection
+    connection: Connection,
+    actor: Actor,
+    source: str,
+    target: str,
+    selection: Selection,
+    through: str | None = None,
 ) -> list[str]:
     """Copy all of a release to another index, or none of it, with its upload times and yanks."""
     rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
@@ -132,6 +175,10 @@ def promote(
     )
     hosted.save(connection, *added)
     journal.append(connection, actor, (row.entry("add file") for row in added))
+    through = None if through == source else through
+    _record(
+        connection, actor, (_event("promote", row, None, through) for row in added), source=source
+    )
     return [row.filename for row in added]
 
 
@@ -143,6 +190,7 @@ def release_name(connection: Connection, actor: Actor, index: str, project: Norm
         raise Conflict(f"{project} still has files in {index}; delete them first")
     hosted.disown(connection, index, project)
     journal.append(connection, actor, [Entry(index, project, None, "remove project")])
+    events.record(connection, "release_name", actor, index=index, project=project)
 
 
 def expire_deleted(connection: Connection) -> list[str]:

@@ -37,6 +37,5 @@ def prune(
     connection: Connection, actor: Actor, index: str, settings: HostedSettings
 ) -> list[HostedFile]:
     """Delete old pre-releases. They can be restored, like any deleted file."""
-    return change_hosted(
-        connection, actor, expired_prereleases(connection, index, settings), "delete"
-    )
+    expired = expired_prereleases(connection, index, settings)
+    return change_hosted(connection, actor, expired, "delete", "An old pre-release")

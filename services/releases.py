@@ -17,7 +17,7 @@ from wheelgate.services.reasons import clean_reason
 from wheelgate.services.release_changes import PLANS, Act, Plan, Selected
 from wheelgate.store.blobs import references
 from wheelgate.store.store import Store
-from wheelgate.store.tables import audit, hosted, overrides, pages
+from wheelgate.store.tables import events, hosted, overrides, pages
 from wheelgate.store.tables.hosted import HostedFile
 
 
@@ -96,7 +96,7 @@ class Releases:
             if each.file.layer == layer and selection.holds(each.file.filename):
                 raise Blocked(f"{each.file.filename} is blocked: {each.rule}")
         return await self._store.db.write(
-            lifecycle.promote, principal.actor, layer, target, selection
+            lifecycle.promote, principal.actor, layer, target, selection, through=source
         )
 
     async def release_name(self, principal: Principal, index: str, project: NormalizedName) -> None:
@@ -109,7 +109,7 @@ class Releases:
                     f"{index} does not keep {project} as a name that its upstream dropped"
                 )
             pages.forget(connection, index, project)
-            audit.record(connection, principal.actor, "release name", index, project)
+            events.record(connection, "release_name", principal.actor, index=index, project=project)
 
         if index in self._indexes.cached:
             await self._store.db.write(forget_page)
@@ -139,8 +139,14 @@ class Releases:
                 now = await self._indexes[index].look_up(Query(project, stored_only=True))
                 if now.asked[-1:] == (name,):
                     break
-        action = "refresh and reset serial" if reset_serial else "refresh"
-        await self._store.db.write(audit.record, principal.actor, action, index, project or None)
+        await self._store.db.write(
+            events.record,
+            "refresh",
+            principal.actor,
+            index=index,
+            project=project or None,
+            reset_serial=reset_serial,
+        )
         return refreshed
 
     def _require_read(
@@ -153,12 +159,10 @@ def _apply_plan(
     connection: Connection, actor: Actor, plan: Plan, index: str, selection: Selection, reason: str
 ) -> tuple[list[HostedFile], list[str]]:
     project, verb = selection.project, plan.verb
-    rows = lifecycle.change_hosted(connection, actor, plan.hosted, verb, reason)
+    rows = lifecycle.change_hosted(connection, actor, plan.hosted, verb, reason, through=index)
     for name in {row.index_name for row in rows}:
         hosted.own(connection, name, project, None)
     overridden = lifecycle.change_overrides(
         connection, actor, index, project, plan.overridden, verb, reason
     )
-    if reason and verb != "yank" and (rows or overridden):  # A yank's is on its page.
-        audit.record(connection, actor, f"{verb} {selection}: {reason}", index, project)
     return rows, overridden

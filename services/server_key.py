@@ -11,7 +11,7 @@ from wheelgate.formats.pep381 import ServerKey, fingerprint
 from wheelgate.store.db.cached_query import CachedQuery
 from wheelgate.store.db.changes import invalidate
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import audit, state
+from wheelgate.store.tables import events, state
 
 _KEY = "+server-key"
 
@@ -45,7 +45,7 @@ class ServerKeys:
         def save(connection: Connection, key: ServerKey) -> None:
             if replace or _read(connection) is None:
                 state.put(connection, _KEY, key.numbers)
-                audit.record(connection, actor, f"make server key {fingerprint(key.numbers)}")
+                events.record(connection, "server_key", actor, subject=fingerprint(key.numbers))
             invalidate(connection, _KEY)
 
         await self._db.write(save, await asyncio.to_thread(ServerKey.generate))

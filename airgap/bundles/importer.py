@@ -21,7 +21,7 @@ from wheelgate.store.blobs import references
 from wheelgate.store.blobs.copying import Progress
 from wheelgate.store.staging import IMPORT_LOCK, staging
 from wheelgate.store.store import Store
-from wheelgate.store.tables import audit, state
+from wheelgate.store.tables import events, state
 
 REMEMBERED = 1000
 
@@ -108,7 +108,7 @@ async def _commit(store: Store, indexes: Indexes, bundle: Bundle, folder: Path) 
             state.put(
                 connection, f"bundles from {manifest.source}", _History(manifest.sequence, ids)
             )
-            audit.record(connection, ACTOR, f"import bundle {bundle.summary.id}")
+            events.record(connection, "bundle_import", ACTOR, subject=bundle.summary.id)
         return applier
 
     try:

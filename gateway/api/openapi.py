@@ -8,6 +8,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from wheelgate.core import VERSION
+from wheelgate.core.event_kinds import KINDS
 from wheelgate.gateway.api.base import api_route, json_response
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext
@@ -22,7 +23,9 @@ _NUMBER: Json = {"type": "integer", "minimum": 1}
 _QUERY: dict[str, Json] = {
     **dict.fromkeys(("page", "start", "before"), _NUMBER),
     "after": {"type": "integer", "minimum": 0},
-    "log": {"enum": ["journal", "audit"]},
+    "log": {"enum": ["journal", "audit", "events"]},
+    "kind": {"enum": list(KINDS)},
+    "token": _TEXT,
     "period": {"enum": list(PERIODS)},
 }
 """The parameters that are not just text."""

@@ -57,14 +57,14 @@ class ApiRoutes:
 
     def routes(self) -> list[Route]:
         get, post = partial(api_route, "GET"), partial(api_route, "POST")
-        filters = ("log", "index", "project", "actor", "before")
+        filters = ("log", "index", "project", "actor", "kind", "token", "before")
         # fmt: off
         return [
             get("/-/api/search", permissions.filtered, self.search, Operation(
                 "search", "Find projects by name and summary", Results,
                 query=("q", "index", "page", "start"))),
             get("/-/api/activity", permissions.filtered, self.activity, Operation(
-                "activity", "The journal or audit trail", Activity, query=filters)),
+                "activity", "What happened, newest first", Activity, query=filters)),
             get("/-/api/status", permissions.filtered, self.status, Operation(
                 "status", "Traffic, cache, upstreams and followers", Status, query=("period",))),
             get(f"{PROJECT}/explain", permissions.read, self.explain, Operation(
@@ -87,7 +87,7 @@ class ApiRoutes:
         return json_response(await self._reports.search(context))
 
     async def activity(self, context: RequestContext) -> web.StreamResponse:
-        return json_response(await self._reports.activity(context))
+        return json_response(await self._reports.activity(context, "journal"))
 
     async def status(self, context: RequestContext) -> web.StreamResponse:
         return json_response(await self._reports.status(context))

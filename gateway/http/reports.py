@@ -13,7 +13,7 @@ from wheelgate.services.status import Status, status
 from wheelgate.services.usage import Usage
 from wheelgate.services.visibility import Visibility
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables.activity import Filter
+from wheelgate.store.tables.activity import Filter, Log
 
 MAX_TEXT = 300
 
@@ -30,6 +30,12 @@ def number_in(context: RequestContext, name: str) -> int | None:
     if text and not re.fullmatch(r"[1-9][0-9]{0,17}", text):
         raise Invalid(f"{name} must be a whole number, from 1")
     return int(text) if text else None
+
+
+def filter_in(context: RequestContext) -> Filter:
+    names = ("index", "project", "actor", "kind", "token")
+    index, project, actor, kind, token = (text_in(context, name) for name in names)
+    return Filter(index, fold(project), actor, kind, token, number_in(context, "before"))
 
 
 class Reports:
@@ -53,10 +59,9 @@ class Reports:
         visibility, text = self.visibility(context), text_in(context, "q")
         return await search(self._db, self._indexes, visibility, text, index, page, start)
 
-    async def activity(self, context: RequestContext) -> Activity:
-        index, project, actor = (text_in(context, name) for name in ("index", "project", "actor"))
-        wanted = Filter(index, fold(project), actor, number_in(context, "before"))
-        return await activity(self._db, self.visibility(context), text_in(context, "log"), wanted)
+    async def activity(self, context: RequestContext, default_log: Log = "events") -> Activity:
+        log = text_in(context, "log") or default_log
+        return await activity(self._db, self.visibility(context), log, filter_in(context))
 
     async def status(self, context: RequestContext) -> Status:
         return await status(

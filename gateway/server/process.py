@@ -23,7 +23,7 @@ from wheelgate.gateway.server.runtime import configure_runtime, freeze_heap
 from wheelgate.gateway.server.workers import Workers
 from wheelgate.services.store_guards import is_new_store, note_indexes_file, require_own_indexes
 from wheelgate.store.store import open_store
-from wheelgate.store.tables import audit
+from wheelgate.store.tables import events
 
 log = logging.getLogger(__name__)
 
@@ -105,4 +105,4 @@ async def _reload(
     )
     with suppress(StorageError):
         await note_indexes_file(app.store.db, source)
-        await app.store.db.write(audit.record, Actor("signal"), "reload settings")
+        await app.store.db.write(events.record, "settings", Actor("signal"))

@@ -17,7 +17,7 @@ from wheelgate.hosted.replication.origin import Origin
 from wheelgate.hosted.upload import add_files
 from wheelgate.store.blobs import references
 from wheelgate.store.store import Store
-from wheelgate.store.tables import followed, hosted, journal, pages
+from wheelgate.store.tables import events, followed, hosted, journal, pages
 from wheelgate.store.tables.followed import FollowedPage, ProjectFailure, Signatures
 from wheelgate.store.tables.hosted import HostedFile
 from wheelgate.upstream.http.retries import Transient
@@ -141,6 +141,7 @@ class Copier:
         if not hosted.owns(connection, self._index, project):
             hosted.own(connection, self._index, project, None)
             journal.append(connection, ACTOR, [journal.Entry(self._index, project, None, "create")])
+            events.record(connection, "claim_name", ACTOR, index=self._index, project=project)
 
     def _apply_states(
         self,

@@ -13,6 +13,7 @@ from wheelgate.core.names import NormalizedName, normalise
 from wheelgate.core.units import DAY
 from wheelgate.formats.changelog import PAGE_ROWS, ChangelogPage
 from wheelgate.hosted.replication.copier import REMOVED, Copier
+from wheelgate.hosted.replication.lag import note_sync
 from wheelgate.hosted.replication.origin import NoChangelog, Origin
 from wheelgate.store.blobs.copying import for_each
 from wheelgate.store.store import Store
@@ -79,6 +80,7 @@ class _Sync:
         self._on_progress = on_progress
         self._chosen = {normalise(project) for project in settings.projects}
         self._copier = Copier(name, store, origin, settings.not_found_grace)
+        self._interval = settings.interval
         self._tried: set[NormalizedName] = set()
         self._done = self._total = 0
 
@@ -94,7 +96,7 @@ class _Sync:
             progress.error = str(error)
             raise
         finally:
-            await self._save()
+            await self._db.write_nondurable(note_sync, self._name, progress, self._interval)
         for project, failure in progress.setbacks.items():
             log.warning("%s has set %s aside: %s", self._name, project, failure.reason)
         reasons = {project: failure.reason for project, failure in progress.setbacks.items()}

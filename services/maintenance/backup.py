@@ -20,7 +20,7 @@ from wheelgate.store.db import dump, dump_file
 from wheelgate.store.db.locks import try_lock
 from wheelgate.store.db.write_lock import current_transaction
 from wheelgate.store.store import Store
-from wheelgate.store.tables import audit, cached_files, journal
+from wheelgate.store.tables import cached_files, events, journal
 from wheelgate.store.tables.cached_files import CachedFile
 
 FORMAT = 1
@@ -166,7 +166,7 @@ async def restore_backup(store: Store, folder: Path, partial: bool, progress: Pr
         rows = (row for sha256 in lacking for row in needed.blobs[sha256].rows)
         cached_files.forget(connection, [row for row in rows if isinstance(row, CachedFile)])
         journal.renew_identity(connection)
-        audit.record(connection, Actor("command line"), "restore a backup")
+        events.record(connection, "backup_restore", Actor("command line"))
         return count
 
     with _locked(folder, None), file_errors("read", folder), store.temp_dir.new() as spare:

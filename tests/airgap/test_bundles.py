@@ -210,9 +210,9 @@ KILLED = """
 import os, sys
 from wheelgate.gateway.cli import main
 from wheelgate.store.blobs.disk import DiskBlobs
-from wheelgate.store.tables import audit
-owner, name = {"staged": (DiskBlobs, "put"), "applied": (audit, "record")}[sys.argv.pop()]
-setattr(owner, name, lambda *_: os.kill(os.getpid(), 9))
+from wheelgate.store.tables import events
+owner, name = {"staged": (DiskBlobs, "put"), "applied": (events, "record")}[sys.argv.pop()]
+setattr(owner, name, lambda *_, **__: os.kill(os.getpid(), 9))
 main()
 """
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wheelgate.config.indexes import CachedSettings
+from wheelgate.core.actors import Actor
 from wheelgate.core.counters import Counters
 from wheelgate.core.cpu import BYTES_PER_FILE, compute, decode
 from wheelgate.core.errors import UpstreamError
@@ -18,7 +19,7 @@ from wheelgate.core.names import ROOT, NormalizedName
 from wheelgate.formats.packed_pages import digest_of, pack, pack_list, unpack
 from wheelgate.formats.simple_parse import parse_flat_page, parse_project_list
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import pages
+from wheelgate.store.tables import events, pages
 from wheelgate.store.tables.pages import PageInfo
 from wheelgate.upstream.pages.client import (
     Fetched,
@@ -238,6 +239,15 @@ class Refresher:
             if after:
                 changed = after.in_full() if was_unsaved else after
                 pages.note_removals(connection, self._name, project, *changed[1:])
+            if after and after.removed:
+                events.record(
+                    connection,
+                    "upstream_removal",
+                    Actor("upstream"),
+                    index=self._name,
+                    project=project,
+                    files=after.removed,
+                )
             return True
 
         if not await self.stored.save(stored_page, write):

@@ -231,18 +231,6 @@ sessions = Table(
     Index("sessions_by_holder", "holder"),
 )
 
-audit = Table(
-    "audit",
-    tables,
-    key("id", Id),
-    required("at", BigInteger),
-    required("actor"),
-    required("action"),
-    Column("index_name", Text),
-    Column("project", Text),
-    Column("via", Text),
-)
-
 state = Table(
     "state",
     tables,

@@ -41,7 +41,7 @@ async def test_a_restore_brings_back_everything_under_a_new_identity(
     await wheelgate(empty, "backup", "restore", tmp_path / "b")
 
     (rows, blobs), (restored, restored_blobs) = await contents(stocked), await contents(empty)
-    assert [name for name in rows if rows[name] != restored[name]] == ["audit", "state"]
+    assert [name for name in rows if rows[name] != restored[name]] == ["events", "state"]
     assert restored_blobs == blobs
     assert await identity(empty) != await identity(stocked)
     assert (await empty.get(PRIVATE.path("main"))).body == PRIVATE.data
