@@ -125,6 +125,9 @@ async def cold_install(tool: str, rig: Rig, name: str) -> Samples:
 
 async def warm_install(tool: str, rig: Rig, name: str) -> Samples:
     server = await _installed(rig, name)
+    # Untimed: in a long run a peer's pages expire, and it would be measured cold.
+    await time_install(tool, server.simple, rig.projects, rig.scratch)
+    await rig.settle(name)
     while True:
         yield Sample(await time_install(tool, server.simple, rig.projects, rig.scratch))
 

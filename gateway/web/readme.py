@@ -5,6 +5,7 @@ import hashlib
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
+from urllib.parse import unquote
 
 from cachetools import LRUCache
 
@@ -65,7 +66,12 @@ def _confined(html: str) -> str:
 
     tree = LexborHTMLParser(f"<body>{html}")
     for image in tree.css("img"):
-        image.replace_with(f"[{alt}]" if (alt := image.attributes.get("alt")) else "")
+        alt = image.attributes.get("alt")
+        # reStructuredText uses the address where there is no other text.
+        image.replace_with(
+            f"[{'image' if alt == image.attributes.get('src') else alt}]" * bool(alt)
+        )
+    ids = {(node.id or "").removeprefix(_OWN) for node in tree.css("[id]")}
     for node in tree.css("[class], [id], [href]"):
         given = {name: value or "" for name, value in node.attributes.items()}
         if len(given.get("class", "")) > 3:  # Those of highlighted code are shorter.
@@ -78,6 +84,9 @@ def _confined(html: str) -> str:
         if not (node.text().strip() and link.lower().startswith(_LINKS)):
             del node.attrs["href"]
         elif link.startswith("#"):
-            node.attrs["href"] = f"#{_OWN}{link[1:].removeprefix(_OWN)}"
+            target = link[1:].removeprefix(_OWN)
+            node.attrs["href"] = f"#{_OWN}{target}"
+            if unquote(target) not in ids:
+                del node.attrs["href"]
     # Cleaning comes last, so that nothing above has to be trusted.
     return clean((tree.body and tree.body.inner_html) or "") or ""

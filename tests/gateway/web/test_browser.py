@@ -46,7 +46,7 @@ async def test_search_read_why_and_yank(serve, upstream, page, tmp_path, prefix)
 
     await find(page, "acme")
     await page.get_by_text("Yank", exact=True).click()
-    await page.get_by_label("Reason").fill("Loses data")
+    await page.get_by_role("textbox", name="Reason").fill("Loses data")
     await page.get_by_role("button", name="Yank 2.0").click()
     await page.get_by_text("yanked Loses data").wait_for()
     assert page.url.startswith(gate.base + prefix + project("acme"))

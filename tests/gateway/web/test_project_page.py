@@ -8,6 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 from tests.gateway.web.visitor import project, signed_in
 from tests.support.dists import sdist, wheel
 from wheelgate.core.times import iso
+from wheelgate.formats.core_metadata import parse_metadata
 from wheelgate.gateway.web.readme import readme_html
 
 HOUR = 3600
@@ -97,3 +98,15 @@ async def test_a_cached_project_with_only_an_sdist_is_described(gate, upstream):
     upstream.add(sdist("lib", requires=["idna"], fields="Summary: From PKG-INFO"))
     page = await (await signed_in(gate)).get(project("lib"))
     assert (page.texts(".lead"), bool(page.link("idna"))) == (["From PKG-INFO"], True)
+
+
+async def test_an_old_description_is_rendered_without_addresses_or_dead_links():
+    text = "Title\n=====\n\n.. image:: https://upstream.example/a.svg\n\n`Up <#top>`_"
+    old = parse_metadata(
+        f"Name: lib\nDescription: {text}".replace("\n", "\n" + " " * 8)
+        .replace(" " * 8, "", 1)
+        .encode()
+    )
+    assert old["description"] == text
+    tree = LexborHTMLParser(await readme_html(text, ""))
+    assert (tree.text().split(), tree.css("[href]")) == (["Title", "[image]", "Up"], [])
