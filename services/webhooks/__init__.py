@@ -1,0 +1,1 @@
+"""Sending events to the receivers that the settings name."""
