@@ -12,6 +12,7 @@ from wheelgate.auth.authenticator import Authenticator
 from wheelgate.auth.principals import ANONYMOUS, Principal
 from wheelgate.core.counters import Counters
 from wheelgate.core.errors import Damaged
+from wheelgate.core.model import METADATA
 from wheelgate.core.units import KIB
 from wheelgate.gateway.http.access_log import AccessLog
 from wheelgate.gateway.http.connection import Connection
@@ -96,8 +97,10 @@ class FastPath:
         subject, log = response.subject, self._log
         kind = subject.kind
         budget = self._limiter.budgets.get(kind)
+        download, usage = response.download, self._usage
+        is_recorded = download and usage.keeps_records and not download[2].endswith(METADATA)
         principal: Principal | None = ANONYMOUS
-        if authorization and (subject.is_guarded or budget or log):
+        if authorization and (subject.is_guarded or budget or log or is_recorded):
             principal = self._cached_principal(authorization, now)
         if principal is None or (subject.is_guarded and not self._may_read(principal, subject)):
             return False
@@ -107,7 +110,7 @@ class FastPath:
             status, size = 304, 0
         elif response.content and (file := _open_verified(response)) is None:
             return False
-        if budget or log:
+        if budget or log or is_recorded:
             client = forwarding.client_of(connection.peer, chain) if chain else connection.peer
             if budget and not budget.try_spend(principal, client, now):
                 if file is not None:
@@ -126,8 +129,11 @@ class FastPath:
         else:
             counters["requests", kind, "200"] += 1
             counters["sent_bytes", kind] += size
-            if response.download:
-                self._usage.count(response.download, agent)
+            if download:
+                usage.count(download, agent)
+                if is_recorded:
+                    index = subject.index_name
+                    usage.records.note(download, index, principal.name, principal.via, client)
         transfer: Transfer | None = None
         if file is not None:
             transfer = transfer_for(connection.is_tls, start + wire, file, 0, size)

@@ -4,13 +4,12 @@ import asyncio
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
 
 from wheelgate.config.settings import Settings
-from wheelgate.core.errors import StorageError
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
@@ -57,14 +56,14 @@ class Instance:
         await self._retiring.finish(0)
         await self.app.indexes.close(min(timeout, DOWNLOAD_GRACE))
         await self._shared_counters.publish()
-        with suppress(StorageError):
-            await self.usage.flush()
+        await self.usage.flush_if_possible()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         return await self.site.handle(request)
 
     def _start_site(self, app: App) -> None:
         self.app = app
+        self.usage.keeps_records = bool(app.settings.download_history)
         self.site = Site(app, self.usage, self._shared_counters)
         self._jobs = start_jobs(app, self.site, self.usage, self._shared_counters)
 

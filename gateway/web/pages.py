@@ -11,6 +11,7 @@ from wheelgate.gateway.http.reports import Reports
 from wheelgate.gateway.web.page_context import PageContext
 from wheelgate.gateway.web.snippets import Address, snippets
 from wheelgate.overlay.registry import Indexes
+from wheelgate.services.history.exposures import Exposures
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import overview
 
@@ -64,7 +65,9 @@ class Pages:
 
     async def operations(self, context: PageContext) -> web.Response:
         report = await self._reports.status(context)
-        return await context.render("operations", report=report)
+        is_admin = context.visibility.is_admin
+        exposures = await Exposures(self._db).undismissed(context.principal) if is_admin else []
+        return await context.render("operations", report=report, exposures=exposures)
 
     async def _about(self, context: PageContext, indexes: list[str]) -> dict[str, object]:
         """For the picture of these indexes, and the set-up of the first."""

@@ -96,3 +96,8 @@ def touch(connection: Connection, files: Iterable[tuple[str, str, str]], at: flo
     rows = [{"of_index_name": i, "of_project": p, "of_filename": f, "at": at} for i, p, f in files]
     if rows:
         connection.execute(_TOUCH, rows)
+
+
+def in_every_index(connection: Connection, project: NormalizedName) -> list[CachedFile]:
+    query = cached_files.select().where(cached_files.c.project == project)
+    return list(map(CachedFile._make, connection.execute(query)))

@@ -1,0 +1,1 @@
+"""Download history: who has what, what is in use, and who is exposed."""
