@@ -12,7 +12,9 @@ from wheelgate.services.history.records import DownloadHistory
 from wheelgate.services.history.report_formats import HEADINGS, cells, encode
 
 
-@click.command(cls=Command, store=StoreUse.REQUIRES, epilog="Example: wheelgate report --format csv")
+@click.command(
+    cls=Command, store=StoreUse.REQUIRES, epilog="Example: wheelgate report --format csv"
+)
 @click.option("--index", metavar="INDEX", help="Only what came through or from this index.")
 @click.option("--since", metavar="WHEN", help="A duration, or a date or time. [default: 30d]")
 @click.option(

@@ -46,7 +46,10 @@ class ExposureDetector:
         dependencies, projects = self._checked, set(self._unchecked)
         if is_changed := not are_valid(dependencies):
             sources = self._indexes.advisories.values()
-            dependencies = (self._db.watch(changes.RULES), *[(await s.of(ROOT))[1] for s in sources])
+            dependencies = (
+                self._db.watch(changes.RULES),
+                *[(await s.every(ROOT))[1] for s in sources],
+            )
             self._has_rules = bool(sources or await self._db.read(rules.every_block))
         self._unchecked.clear()
         if self._has_rules and (is_changed or projects):
@@ -82,6 +85,10 @@ class ExposureDetector:
             await db.write_nondurable(state.put, CURSOR, head)
 
     async def _advised(self, files: list[DownloadedFile]) -> list[Hit]:
+        sources = self._indexes.advisories.values()
+        named = [(await source.every(files[0].project))[0] for source in sources]
+        if not any(named):  # As for most projects, which spares reading their pages.
+            return []
         return [
             (Cause(tuple(sorted(names_of(each))), f"advisory {each.id} ({each.severity})"), file)
             for file, advisories in (await advisories_of(self._indexes, files)).items()

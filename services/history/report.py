@@ -84,7 +84,7 @@ async def report(
             by_id = {each.id: each for file in own for each in advised.get(file, ())}
             advisories = [
                 ReportedAdvisory(
-                    a.id, list(a.aliases), a.severity, a.summary or "", _next(version, *a.fixed_in)
+                    a.id, a.aliases, a.severity, a.summary, next(iter(a.fixed_in), None)
                 )
                 for _, a in sorted(by_id.items())
             ]
@@ -104,11 +104,6 @@ async def report(
             )
     releases.sort(key=lambda each: (each.project, version_order(each.version), each.layer))
     return UseReport(index, iso(start), releases)
-
-
-def _next(version: str, *fixes: str) -> str | None:
-    later = (fix for fix in fixes if version_order(fix) > version_order(version))
-    return min(later, key=version_order, default=None)
 
 
 async def _stored_fields(store: Store, files: list[DownloadedFile]) -> RawMetadata:

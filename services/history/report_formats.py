@@ -13,8 +13,17 @@ from wheelgate.core.errors import Invalid
 from wheelgate.core.times import iso
 from wheelgate.services.history.report import ReleaseInUse, UseReport
 
-HEADINGS = ("Project", "Version", "Layer", "Licence", "Advisories", "Fixed in", "Users", "Downloads")
-_SEVERITIES = {"any": "unknown", "malware": "critical"}
+HEADINGS = (
+    "Project",
+    "Version",
+    "Layer",
+    "Licence",
+    "Advisories",
+    "Fixed in",
+    "Users",
+    "Downloads",
+)
+_SEVERITIES = {"unrated": "unknown", "malware": "critical"}
 
 
 def cells(release: ReleaseInUse) -> list[str]:

@@ -28,7 +28,7 @@ class Exposure(NamedTuple):
 def recorded(connection: Connection, project: str) -> set[tuple[str, str, str]]:
     """The version, layer and cause key of each, dismissed or not."""
     query = select(_c.version, _c.layer, _c.cause_key).where(_c.project == project)
-    return set(connection.execute(query).tuples())
+    return {(version, layer, key) for version, layer, key in connection.execute(query)}
 
 
 def next_id(connection: Connection) -> int:
