@@ -1,13 +1,12 @@
 """Download history: `who` among many downloads, and what recording costs a warm file."""
 
-import json
 import time
 from contextlib import closing
-from urllib.parse import urljoin
 
 from sqlalchemy import Connection
 
-from benchmarks import generated
+from benchmarks import synthetic
+from benchmarks.client import FILE
 from benchmarks.errors import require
 from benchmarks.width.lab import Figure, Figures, Lab, scenario
 from benchmarks.width.meters import compared
@@ -39,7 +38,9 @@ def _seed(connection: Connection, project: str) -> None:
 
 @scenario(5_000_000, f"downloads, {PER_RECORD} to a record")
 async def history(lab: Lab, downloads: int) -> Figures:
-    upstream = await lab.upstream(lab.catalog())
+    catalog = lab.catalog()
+    wheel = synthetic.add_project(catalog, "small")
+    upstream = await lab.upstream(catalog)
     server = await lab.serve(upstream)
     settings = load(server.config, environ={})
     with closing(open_store(settings)) as store:
@@ -55,11 +56,7 @@ async def history(lab: Lab, downloads: int) -> Figures:
     servers = {"off": await lab.serve(upstream, 'download_history = "0s"'), "on": server}
     files = {}
     for label, each in servers.items():
-        url = await _first_file(lab, each.page(generated.name(0, 200)))
-        files[f"warm file with history {label}"] = await lab.get(url, {}), {}
+        url = (await lab.get(each.page("small"))).file_url(wheel.name)
+        files[f"warm file with history {label}"] = await lab.get(url, FILE), FILE
     async for figure in compared(files):
         yield figure
-
-
-async def _first_file(lab: Lab, page: str) -> str:
-    return urljoin(page, json.loads((await lab.get(page)).body)["files"][0]["url"])

@@ -1,9 +1,11 @@
 """Download records: which client was sent which file, and when."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
+from importlib import import_module
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, and_, case, func, select, tuple_
+from sqlalchemy import Connection, Insert, Row, and_, case, func, select, tuple_
 
 from wheelgate.core.batches import batches
 from wheelgate.core.names import NormalizedName
@@ -45,9 +47,26 @@ class DownloadedFile(NamedTuple):
     """None when the file is not stored now."""
 
 
+@cache
+def _merge(dialect: str) -> Insert:
+    """Processes write their batches in any order, so neither time is simply replaced."""
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(download_records)
+    new = insert.excluded
+    merged = {
+        "first_at": case((new.first_at < _r.first_at, new.first_at), else_=_r.first_at),
+        "last_at": case((new.last_at > _r.last_at, new.last_at), else_=_r.last_at),
+        "downloads": _r.downloads + new.downloads,
+    }
+    key = list(download_records.primary_key)
+    statement: Insert = insert.on_conflict_do_update(index_elements=key, set_=merged)
+    return statement
+
+
 def add(connection: Connection, records: Sequence[Record]) -> None:
+    if not records:
+        return
     rows = [record._asdict() for record in sorted(records, key=lambda record: record.last_at)]
-    upsert(connection, download_records, *rows, replace=["last_at"], add=("downloads",))
+    connection.execute(_merge(connection.dialect.name), rows)
     latest = {tuple(row[name] for name in _FILE): row["last_at"] for row in rows}
     files = (
         dict(zip(_FILE, file, strict=True), last_at=at, rechecked_at=at)
@@ -125,11 +144,12 @@ def files(
 
 def metadata_if_hosted(connection: Connection, file: DownloadedFile) -> bytes | None:
     c = hosted_files.c
-    return connection.scalar(
+    body: bytes | None = connection.scalar(
         select(hosted_metadata.c.body)
         .join(hosted_files, c.metadata_sha256 == hosted_metadata.c.sha256)
         .where(c.project == file.project, c.index_name == file.layer, c.filename == file.filename)
     )
+    return body
 
 
 def due_for_recheck(
