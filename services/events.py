@@ -67,8 +67,9 @@ class Events(Struct):
 
 
 def view(row: StoredEvent) -> Event:
-    fields = row._asdict() | {"at": iso(row.at) if row.at else None, "action": _words(row)}
-    return Event(index=fields.pop("index_name"), **fields)
+    fields = row._asdict()
+    fields.update(at=iso(row.at) if row.at else None, index=fields.pop("index_name"))
+    return Event(action=_words(row), **fields)
 
 
 def _words(row: StoredEvent) -> str:

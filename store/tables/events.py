@@ -74,6 +74,7 @@ def append(connection: Connection, actor: Actor, new: Iterable[NewEvent]) -> Non
 
 def record(
     connection: Connection,
+    /,
     kind: EventKind,
     actor: Actor,
     *,
