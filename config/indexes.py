@@ -28,6 +28,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     advisories_refresh: Duration = Duration(3600)
     severity: Literal["any", "low", "medium", "high", "critical", "malware"] = "malware"
     ignore_advisories: tuple[str, ...] = ()
+    deny_licenses: tuple[str, ...] = ()
+    provenance: Literal["any", "no-downgrade"] = "any"
+    provenance_exempt: tuple[str, ...] = ()
 
     @property
     def advisories_url(self) -> str | None:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from wheelgate.config.extras import require_extra
 from wheelgate.config.identity_validation import check_identity
 from wheelgate.config.indexes import (
     FollowerSettings,
@@ -164,7 +165,7 @@ def _check_remote(where: str, index: RemoteSettings) -> None:
 
 
 def _check_policy(where: str, policy: Policy) -> None:
-    for key in ("allow", "deny", "min_age_exempt"):
+    for key in ("allow", "deny", "min_age_exempt", "provenance_exempt"):
         try:
             for rule in getattr(policy, key) or ():
                 parse_rule(rule)
@@ -190,6 +191,28 @@ def _check_policy(where: str, policy: Policy) -> None:
         raise ConfigError(f"{where}.wheel_tags has no effect, as file_types leaves out wheels")
     if not policy.advisories_refresh:
         raise ConfigError(f"{where}.advisories_refresh must be more than zero")
+    if policy.provenance != "any":
+        require_extra("pypi_attestations", "attestations")
+    elif policy.provenance_exempt:
+        raise ConfigError(f'{where}.provenance_exempt needs provenance = "no-downgrade"')
+    for entry in filterfalse(_is_license, policy.deny_licenses):
+        raise ConfigError(
+            f"{where}.deny_licenses: {entry!r} is not one SPDX identifier, a glob such as "
+            '"AGPL-*", or a classifier that starts with "License ::"'
+        )
+
+
+def _is_license(entry: str) -> bool:
+    from packaging import licenses  # Late: it loads the whole SPDX list.
+
+    if re.match(r"license\s*::", entry, re.IGNORECASE):
+        return True
+    if not re.fullmatch(r"[A-Za-z0-9.+*?-]+", entry):
+        return False
+    try:
+        return "*" in entry or "?" in entry or bool(licenses.canonicalize_license_expression(entry))
+    except licenses.InvalidLicenseExpression:
+        return False
 
 
 def _depth(settings: Settings, path: tuple[str, ...], known: dict[str, int]) -> int:

@@ -22,6 +22,7 @@ LOCAL_DOMAIN = "local"
 METADATA = ".metadata"
 """Added to a file's name or URL, it names that file's core metadata."""
 QUARANTINED = "quarantined"
+UPLOADED = "uploaded"
 FILES_TOGETHER = 32
 """How many of a project's files a follower may ask for in one request."""
 
@@ -46,6 +47,7 @@ class File(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """Hashes of its core metadata (PEP 658): empty if offered without any, None if not offered."""
     yanked: bool | str = False
     provenance: str | None = None
+    """Where the upstream has its attestations (PEP 740); UPLOADED for a hosted file with some."""
     first_seen: int = 0
     """Stands in for an upload time that the upstream does not give."""
     removed_at: int = 0
@@ -66,6 +68,12 @@ class File(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     @property
     def sha256(self) -> str | None:
         return self.hashes.get("sha256", self.learned_sha256)
+
+    @property
+    def content_id(self) -> str:
+        """Changes when the bytes do. With no hash, a replaced file is first seen anew."""
+        name = best_hash(self.hashes)
+        return self.hashes[name] if name else str(self.first_seen)
 
     def is_same(self, other: "File") -> bool:
         """Whether nothing says that the two are different bytes."""
@@ -90,6 +98,13 @@ class Page(Struct, frozen=True):
     """PEP 792."""
     status_reason: str | None = None
     serial: int | None = None
+
+
+class PublicPage(Page, frozen=True):
+    """A page as it is served by a gateway that knows its own address."""
+
+    files_url: str = ""
+    """The absolute URL of the folder of its files."""
 
 
 class Exclusion(Struct, frozen=True):
@@ -134,6 +149,8 @@ class Query(Struct, frozen=True):
     """Answer from what is stored, with no call to an upstream."""
     waived: tuple[str, ...] | None = None
     """The rules of the waivers on the index that was asked, which sets this for its layers."""
+    inspected: tuple[str, ...] = ()
+    """Files of a whole page to judge as if they were being served, whatever that must fetch."""
 
 
 class Lookup(Struct, frozen=True):

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from wheelgate.core.batches import batches, yielding
-from wheelgate.core.model import File, Page, ProjectList
+from wheelgate.core.model import UPLOADED, File, Page, ProjectList, PublicPage
 from wheelgate.core.names import version_of, version_order
 
 JSON = "application/vnd.pypi.simple.v1+json"
@@ -45,6 +45,13 @@ def url_segment(filename: str) -> str:
 
 def file_url(folder: str, file: File) -> str:
     return f"{folder}{file.key}/{url_segment(file.filename)}"
+
+
+def _provenance_url(page: Page, folder: str, file: File) -> str:
+    """Absolute, as PEP 740 asks, wherever the gateway knows its address."""
+    return (
+        f"{file_url(page.files_url if isinstance(page, PublicPage) else folder, file)}/provenance"
+    )
 
 
 def listed_hashes(file: File) -> dict[str, str]:
@@ -96,7 +103,7 @@ def page_json(page: Page, folder: str) -> Iterator[bytes]:
             file.upload_time,
             file.requires_python,
             file.metadata or offers_metadata(file) or None,
-            file.provenance,
+            file.provenance and _provenance_url(page, folder, file),
         )
         for file in page.files
     )
@@ -127,7 +134,7 @@ def _named_hash(hashes: dict[str, str]) -> str:
     return ""
 
 
-def _link(file: File, folder: str) -> str:
+def _link(page: Page, file: File, folder: str) -> str:
     fragment = _named_hash(listed_hashes(file))
     segment = url_segment(file.filename)
     link = f'<a href="{folder}{file.key}/{segment}{"#" if fragment else ""}{fragment}"'
@@ -140,8 +147,9 @@ def _link(file: File, folder: str) -> str:
         link += f' data-dist-info-metadata="{value}" data-core-metadata="{value}"'
     elif offers_metadata(file):
         link += ' data-dist-info-metadata="true" data-core-metadata="true"'
-    if file.provenance:
-        link += f' data-provenance="{escape(file.provenance)}"'
+    # A follower must serve a hosted page's signed HTML byte for byte, and has no attestations.
+    if file.provenance and file.provenance != UPLOADED:
+        link += f' data-provenance="{escape(_provenance_url(page, folder, file))}"'
     if file.size is not None:
         link += f' data-size="{file.size}"'
     if file.upload_time:
@@ -157,7 +165,9 @@ def page_html(page: Page, folder: str) -> Iterator[bytes]:
         "project-status": page.status,
         "project-status-reason": page.status_reason,
     }
-    return _html_document(f"Links for {page.name}", metas, (_link(f, folder) for f in page.files))
+    return _html_document(
+        f"Links for {page.name}", metas, (_link(page, f, folder) for f in page.files)
+    )
 
 
 def list_json(projects: ProjectList) -> Iterator[bytes]:

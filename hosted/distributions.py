@@ -45,6 +45,7 @@ class Distribution(NamedTuple):
     metadata: bytes | None
     summary: str = ""
     """The project's from now on, unless it is empty."""
+    provenance: bytes | None = None
 
 
 @lru_cache(64)  # An upload asks twice: for its form, and for its file.

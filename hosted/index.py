@@ -3,11 +3,13 @@
 import hashlib
 from contextlib import suppress
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wheelgate.core.errors import Invalid, NotFound, StorageError
 from wheelgate.core.model import (
     LOCAL_DOMAIN,
+    UPLOADED,
     Content,
     File,
     ListQuery,
@@ -20,7 +22,7 @@ from wheelgate.core.names import NormalizedName
 from wheelgate.store.blobs.metadata import metadata_of_content
 from wheelgate.store.db.changes import LOCAL
 from wheelgate.store.store import Store
-from wheelgate.store.tables import hosted, journal
+from wheelgate.store.tables import hosted, journal, provenance
 from wheelgate.store.tables.hosted import HostedFile
 
 
@@ -74,6 +76,13 @@ class HostedIndex:
             return None
         rows = hosted.files(connection, self.name, query.project, *query.filenames)
         files = sorted((as_file(row) for row in rows if row.deleted_at is None), key=listing_order)
+        if files and (attested := provenance.of_project(connection, query.project)):
+            files = [
+                replace(f, provenance=UPLOADED)
+                if (f.filename, provenance.origin_of(f)) in attested
+                else f
+                for f in files
+            ]
         return Page(query.project, files, serial=journal.project_serial(connection, query.project))
 
     async def projects(self, query: ListQuery) -> ProjectList:

@@ -22,7 +22,7 @@ from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import Digests
 from wheelgate.store.db.database import Database
 from wheelgate.store.store import Store
-from wheelgate.store.tables import events, hosted, journal
+from wheelgate.store.tables import events, hosted, journal, provenance
 from wheelgate.store.tables.events import NewEvent
 from wheelgate.store.tables.hosted import HostedFile
 
@@ -56,6 +56,9 @@ def add_files(
         key = new.row.index_name, new.row.project
         summaries[key] = new.summary or summaries.get(key, "")
         references.ensure(blobs, new.path, new.row.sha256)
+        if new.provenance:
+            origin = provenance.upload_origin(new.row.sha256, new.row.upload_time)
+            provenance.save(connection, new.row.project, new.row.filename, origin, new.provenance)
         if new.metadata and new.row.metadata_sha256:
             metadata[new.row.metadata_sha256] = new.metadata
     hosted.save_metadata(connection, metadata)
@@ -109,7 +112,9 @@ def _commit(
             add_files(connection, blobs, sender.actor, *unwritten.values(), through=sender.through)
             unwritten, sender = {}, uploader
         if admitted := check_new_file(connection, row):
-            unwritten[key] = new._replace(row=admitted)
+            # A file that comes back has its first upload's attestations, as do its promoted copies.
+            attested = new.provenance if admitted is row else None
+            unwritten[key] = new._replace(row=admitted, provenance=attested)
         elif new.metadata and row.metadata_sha256:  # The same bytes again repair what is damaged.
             hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
         are_new.append(admitted is not None)
@@ -130,6 +135,7 @@ async def publish(
     requires_python: str | None = None,
     upload_time: str | None = None,
     through: str | None = None,
+    attestations: bytes = b"",
 ) -> bool:
     """Whether the file is new. Either way it is on disk and listed when this returns.
 
@@ -143,7 +149,14 @@ async def publish(
         row = new.row._replace(
             upload_time=upload_time, requires_python=new.row.requires_python or requires_python
         )
-        return new._replace(row=row)
+        return new._replace(row=row, provenance=document)
+
+    document = None
+    if attestations:
+        from wheelgate.formats.attestations import provenance_of_upload  # Loads X.509.
+
+        subject = filename, digests["sha256"]
+        document = await asyncio.to_thread(provenance_of_upload, attestations, *subject)
 
     sender = _Sender(actor, through)
     try:

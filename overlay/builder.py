@@ -1,5 +1,7 @@
 """Building the indexes that the settings describe."""
 
+from collections.abc import Iterator
+
 from wheelgate.config.indexes import (
     CachedSettings,
     FollowerSettings,
@@ -24,6 +26,7 @@ from wheelgate.overlay.admin_rules import AdminRules
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.overlay.composite import Overlay
 from wheelgate.overlay.filtered import FilteredIndex
+from wheelgate.overlay.inspection import InspectingRule
 from wheelgate.overlay.policy import PolicyEvaluator
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.cached_query import CachedQuery
@@ -70,6 +73,7 @@ class _Builder:
         self.indexes = Indexes(
             settings.graph, settings.offline, self._packed, CachedQuery(store.db, RULES, AdminRules)
         )
+        self.indexes.files_url = (settings.files_url or settings.public_url or "").rstrip("/")
         self._settings = settings
         self._store = store
         self._negative_cache = negative_cache
@@ -137,6 +141,25 @@ class _Builder:
                 name, policy, top.data_dir, self._store.temp_dir, client, self._counters
             )
         rules, origins = self.indexes.rules, self.indexes.origins(name)
+        inspecting = list(self._inspecting_rules(policy))
         return FilteredIndex(
-            index, self._store.db, self._overrides, rules, origins, evaluator, advisories
+            index,
+            self._store.db,
+            self._overrides,
+            rules,
+            origins,
+            evaluator,
+            advisories,
+            inspecting,
         )
+
+    def _inspecting_rules(self, policy: Policy) -> Iterator[InspectingRule]:
+        """Imported late, so that they cost nothing where they are not used."""
+        if policy.deny_licenses:
+            from wheelgate.overlay.licenses import LicenseRule
+
+            yield LicenseRule(self.indexes, self._store, policy.deny_licenses)
+        if policy.provenance == "no-downgrade":
+            from wheelgate.overlay.downgrades import NoDowngradeRule
+
+            yield NoDowngradeRule(self.indexes, self._store, policy.provenance_exempt)

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import astuple, replace
+
 from wheelgate.config.indexes import LOCAL_KINDS
 from wheelgate.core.counters import Counters
 from wheelgate.core.errors import Blocked, NotFound, Offline, StorageError
@@ -12,9 +14,11 @@ from wheelgate.core.model import (
     Lookup,
     Page,
     ProjectList,
+    PublicPage,
     Query,
 )
 from wheelgate.core.names import NormalizedName, parse_version, version_of
+from wheelgate.overlay.admin_rules import citation
 from wheelgate.overlay.blocking import blocked_error, blocking_rule
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.database import Database
@@ -42,6 +46,11 @@ class Catalog:
             await self._refuse_if_offline(found, query.project, "")
         if found.page is None:
             raise NotFound(f"{index} has no project named {query.project}")
+        if base := self._indexes.files_url:
+            folder = f"{base}/packages/{index}/{query.project}/"
+            page = replace(PublicPage(*astuple(found.page)), files_url=folder)
+            inputs = None if found.inputs is None else (*found.inputs, base)
+            return page, replace(found, inputs=inputs)
         return found.page, found
 
     async def files(
@@ -55,11 +64,20 @@ class Catalog:
         offered = {file.filename: file for file in listed if file.has_key(key)}
         absent = next((filename for filename in filenames if filename not in offered), None)
         if absent is None:
-            return [offered[filename] for filename in filenames], found.dependencies
+            files = [offered[filename] for filename in filenames]
+            await self._refuse_blocked_bytes(project, files)
+            return files, found.dependencies
         if rule := blocking_rule(found, absent, key):
             raise self._blocked(absent, rule, project)
         await self._refuse_if_offline(found, project, version_of(absent, project))
         raise NotFound(f"{index} has no such file of {project}")
+
+    async def _refuse_blocked_bytes(self, project: NormalizedName, files: list[File]) -> None:
+        """While any hash is blocked, a file that is listed with no SHA-256 is hashed first."""
+        for file in files:
+            blocks = None if file.sha256 else (await self._indexes.rules.get()).by_hash
+            if blocks and (block := blocks.get(await self._indexes.sha256_of(project, file))):
+                raise self._blocked(file.filename, citation(block), project)
 
     def _blocked(self, what: str, rule: str, project: str = "") -> Blocked:
         self._counters["policy_blocks",] += 1

@@ -1,7 +1,7 @@
 """The decorator that applies blocks, and an index's policy, waivers, hidden files and yanks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from wheelgate.core.model import Exclusion, File, Index, ListQuery, Lookup, Page
 from wheelgate.formats.osv import Advisory
 from wheelgate.overlay.admin_rules import AdminRules, Origins, ProjectBlocks, citation
 from wheelgate.overlay.advisories import Advisories
+from wheelgate.overlay.inspection import InspectingRule, every_file
 from wheelgate.overlay.policy import PolicyEvaluator
 from wheelgate.store.db.cached_query import CachedQuery
 from wheelgate.store.db.changes import LOCAL
@@ -33,6 +34,7 @@ class FilteredIndex:
         origins: Origins,
         evaluator: PolicyEvaluator | None,
         advisories: Advisories | None,
+        inspecting: Sequence[InspectingRule] = (),
     ) -> None:
         self.name = inner.name
         self.domain = inner.domain
@@ -43,6 +45,7 @@ class FilteredIndex:
         self._origins = origins
         self._evaluator = evaluator
         self._advisories = advisories
+        self._inspecting = inspecting
 
     async def look_up(self, query: Query) -> Lookup:
         dependency = self._db.watch(LOCAL, query.project)
@@ -52,8 +55,25 @@ class FilteredIndex:
             query = replace(query, waived=tuple(waiver.rule for waiver in waivers))
             dependencies += (CacheDependency(waiver.expires_at) for waiver in waivers)
         found = await self._filtered(query, rules.blocks(query.project, self._origins))
+        for rule in self._inspecting:  # Last, so that nothing is fetched for a file already out.
+            found = await self._inspected(rule, query, found)
         added = (each for each in dependencies if each not in found.dependencies)
         return replace(found, dependencies=(*found.dependencies, *added))
+
+    async def _inspected(self, rule: InspectingRule, query: Query, found: Lookup) -> Lookup:
+        if (page := found.page) is None:
+            return found
+        found = replace(found, inputs=None)
+        if not (files := every_file(found)):
+            return found
+        verdicts = await rule.judge(self._inner, query, found)
+
+        def decide(file: File) -> File | Exclusion:
+            reason = verdicts.of_file(file)
+            return Exclusion(file, f"{reason} (policy of {self.name})") if reason else file
+
+        found = replace(found, dependencies=(*found.dependencies, *verdicts.dependencies))
+        return await compute(len(files), partial(_filter_files, found, page, decide))
 
     async def _filtered(self, query: Query, blocks: ProjectBlocks | None) -> Lookup:
         evaluator = self._evaluator
@@ -84,7 +104,7 @@ class FilteredIndex:
         blocks: ProjectBlocks | None,
         waived: tuple[str, ...],
     ) -> Lookup:
-        files = [*page.files, *(each.file for each in found.excluded)]
+        files = every_file(found)
         evaluate = self._evaluator and self._evaluator.file_filter(
             page.name, files, advisories, list(map(parse_rule, waived)), time.time()
         )

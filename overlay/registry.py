@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.indexes import FollowerSettings
-from wheelgate.core.errors import Invalid
+from wheelgate.core.errors import Invalid, Vanished
 from wheelgate.core.model import (
+    File,
     FileSource,
     Index,
 )
+from wheelgate.core.names import NormalizedName
 from wheelgate.hosted.replication.follower import Follower
 from wheelgate.overlay.admin_rules import AdminRules, Origins
 from wheelgate.overlay.advisories import Advisories
@@ -28,6 +30,8 @@ class Indexes:
     offline: bool
     packed_pages: PackedPageCache
     rules: CachedQuery[AdminRules]
+    files_url: str = ""
+    """Where clients reach the files, if the settings say."""
     served: dict[str, Index] = field(default_factory=dict)
     sources: dict[str, FileSource] = field(default_factory=dict)
     """By a file's layer."""
@@ -52,6 +56,16 @@ class Indexes:
         # A follower has to list its projects wherever some of them may be public.
         is_mixed = isinstance(settings, FollowerSettings) and bool(settings.projects)
         return Origins(public=is_mixed, hosted=name in self.sources)
+
+    async def sha256_of(self, project: NormalizedName, file: File) -> str:
+        """Downloads a file whose page does not say."""
+        if file.sha256:
+            return file.sha256
+        await self.cached_files[file.layer].fetch(project, file)
+        content = await self.cached_files[file.layer].stored(project, file)
+        if not (content and content.blob):
+            raise Vanished(f"{file.filename} left the cache before it could be hashed")
+        return content.blob
 
     def follower(self, name: str) -> Follower:
         if self[name].name not in self.followers:

@@ -99,13 +99,17 @@ class ExportPolicy:
         """Those of them that are being exported."""
         return [name for name in self._named if layer in self.trees[name]] or self.views(layer)
 
-    async def look_up(self, index: str, project: NormalizedName) -> Lookup:
-        return await self._indexes[index].look_up(Query(project, stored_only=True))
+    async def look_up(self, index: str, project: NormalizedName, *inspected: str) -> Lookup:
+        query = Query(project, stored_only=True, inspected=inspected)
+        return await self._indexes[index].look_up(query)
 
-    async def decide(self, layer: str, project: NormalizedName) -> Decision:
+    async def decide(self, layer: str, project: NormalizedName, *filenames: str) -> Decision:
+        """`filenames` may be exported, so they are judged as if they were being served."""
         views, is_cached = self.views(layer), layer in self._indexes.cached
         answers = {
-            name: _IndexVerdict(name, layer, is_cached, await self.look_up(name, project))
+            name: _IndexVerdict(
+                name, layer, is_cached, await self.look_up(name, project, *filenames)
+            )
             for name in {layer, *views}
         }
         return Decision(answers[layer], [answers[name] for name in views], self.chosen(layer))

@@ -91,7 +91,7 @@ class ManifestBuilder:
         snapshot = await self._db.read(exports.snapshot)
         projects = self._projects(snapshot)
         for (index, project), files in sorted(projects.items()):
-            decision = await self._scope.policy.decide(index, project)
+            decision = await self._scope.policy.decide(index, project, *files)
             is_cached = index in self._scope.sources
             if is_cached and not await self._add_page(index, project, decision, spool):
                 continue

@@ -93,15 +93,20 @@ async def test_all_that_the_upstream_said_survives(gate, upstream):
     upstream.extra["lib"] = {"project-status": {"status": "archived", "reason": "done"}}
     page = (await gate.simple("lib")).json()
     assert page["files"] == [
-        upstream.projects["lib"][LIB.filename] | {"url": "../../.." + LIB.path("main")}
+        upstream.projects["lib"][LIB.filename]
+        | {
+            "url": "../../.." + LIB.path("main"),
+            "provenance": f"../../..{LIB.path('main')}/provenance",
+        }
     ]
     assert page["project-status"] == {"status": "archived", "reason": "done"}
     assert page["meta"] == {"api-version": "1.4"}
     html = parse_page((await gate.get("/main/simple/lib/")).body, gate.base, "lib", "x")
     (link,) = html.files
     assert (html.status, html.status_reason, link.size) == ("archived", "done", len(LIB.data))
-    assert (link.provenance, link.upload_time) == tuple(
-        page["files"][0][k] for k in ("provenance", "upload-time")
+    assert (link.provenance, link.upload_time) == (
+        f"{gate.base}{LIB.path('main')}/provenance",
+        page["files"][0]["upload-time"],
     )
 
 
