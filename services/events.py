@@ -58,6 +58,12 @@ class Event(Struct):
     reason: str | None = None
     details: dict[str, Any] = {}
 
+    @property
+    def filenames(self) -> list[str]:
+        """A purge's `files` is a count, and names none."""
+        files = self.details.get("files")
+        return files if isinstance(files, list) else []
+
 
 class Events(Struct):
     """One page of events, oldest first."""
@@ -84,6 +90,7 @@ def _words(row: StoredEvent) -> str:
         details.get("rights") and f"with {details['rights']}",
         details.get("source") and f"from {details['source']}",
         details.get("until") and f"until {details['until']}",
+        details.get("cause") and f"({details['cause']})",
         details.get("reset_serial") and "and reset serial",
     ]
     return " ".join(str(word) for word in words if word) + (f": {row.reason}" if row.reason else "")

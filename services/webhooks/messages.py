@@ -37,11 +37,9 @@ def _text(event: Event) -> str:
     context = {"in": event.index, "through": event.through, "by": event.actor}
     where = ", ".join(f"{word} {value}" for word, value in context.items() if value)
     lines = [f"wheelgate: {event.action} ({where})"]
-    if cause := details.get("cause"):
-        lines.append(f"Cause: {cause}")
     if who := details.get("who"):
         lines.append(f"Downloaded by: {_some(list(map(_who, who)), details.get('who_count', 0))}")
-    if files := details.get("files"):
+    if files := event.filenames:
         lines.append(f"Files: {_some(files)}")
     return "\n".join(lines)
 

@@ -4,7 +4,10 @@ import io
 import pytest
 
 from tests.support.dists import sdist, wheel
+from wheelgate.core.actors import Actor
+from wheelgate.core.event_kinds import KINDS
 from wheelgate.hosted.replication.lag import note_sync
+from wheelgate.store.tables.events import record
 from wheelgate.store.tables.followed import SyncState
 
 STAGE = "[index.stage]\nhosted = true\n"
@@ -88,6 +91,14 @@ async def test_the_export_has_every_page_and_no_formula(gate, monkeypatch):
     text = (await gate.get("/-/activity.csv?project=acme")).text
     rows = [(row["kind"], row["reason"]) for row in csv.DictReader(io.StringIO(text))]
     assert rows == [("yank", '\'=SUM(1,"2")'), ("upload", ""), ("upload", "")]
+
+
+async def test_the_page_shows_every_kind(gate):
+    for kind in KINDS:
+        await gate.running.app.store.db.write(
+            record, kind, Actor("ann"), project="acme", reason="<why>", files=2
+        )
+    assert (await gate.get("/-/activity")).text.count("&lt;why&gt;") == len(KINDS)
 
 
 async def test_a_removal_upstream_is_one_event(gate, upstream):

@@ -106,10 +106,14 @@ def test_slack_gets_users_text_as_text():
 def test_slack_names_who_is_exposed():
     who = [{"name": "bo", "via": "run 7", "address": "192.0.2.1"}, {"name": "", "address": "::1"}]
     body = messages.slack_body(event("exposure", who=who, who_count=5, cause="MAL-1"))
-    assert json.loads(body)["text"].splitlines()[1:] == [
-        "Cause: MAL-1",
+    assert json.loads(body)["text"].splitlines() == [
+        "wheelgate: exposure to acme 1.0 (MAL-1) (in local, by ann)",
         "Downloaded by: bo (run 7, 192.0.2.1), anonymous (::1) and 3 more",
     ]
+
+
+def test_slack_takes_a_count_of_files():
+    assert "purge acme 1.0" in json.loads(messages.slack_body(event("purge", files=2)))["text"]
 
 
 def test_a_secret_file_may_end_in_crlf(tmp_path):
