@@ -10,7 +10,7 @@ Counters = defaultdict[Series, float]
 METRICS = {
     "requests": ("Requests answered", "kind", "status"),
     "sent_bytes": ("Bytes in successful responses", "kind"),
-    "cache_misses": ("Pages, files and metadata that had to be fetched", "kind"),
+    "cache_misses": ("Pages, files and metadata that were fetched", "kind"),
     "upstream_requests": ("Requests for pages", "index", "outcome"),
     "upstream_bytes": ("Bytes of files fetched", "index"),
     "stale_pages": ("Expired pages served because the upstream failed or was slow", "index"),

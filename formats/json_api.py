@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import msgspec
 from packaging.metadata import RawMetadata
@@ -98,6 +98,21 @@ def _info(
     }
 
 
+def vulnerability(
+    name: str, aliases: list[str], summary: str, fixed_in: list[str]
+) -> dict[str, Any]:
+    return {
+        "id": name,
+        "source": "osv",
+        "link": f"https://osv.dev/vulnerability/{quote(name, safe='')}",
+        "aliases": aliases,
+        "summary": summary or None,
+        "details": summary,
+        "fixed_in": fixed_in,
+        "withdrawn": None,
+    }
+
+
 def document(
     page: Page,
     releases: Releases,
@@ -106,13 +121,14 @@ def document(
     folder: str,
     with_releases: bool,
     web_page: str | None = None,
+    vulnerabilities: list[dict[str, Any]] | None = None,
 ) -> Iterator[bytes]:
     """`folder` is the absolute URL of the project's files, and `web_page` that of its page."""
     head = {
         "info": _info(page, version, releases[version], metadata, web_page),
         **({} if page.serial is None else {"last_serial": page.serial}),
         "urls": [_entry(file, folder) for file in releases[version]],
-        "vulnerabilities": [],
+        "vulnerabilities": vulnerabilities,
     }
     if not with_releases:
         yield _encode(head)

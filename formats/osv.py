@@ -102,6 +102,10 @@ class Advisory(NamedTuple):
     def names(self) -> set[str]:
         return {name.upper() for name in (self.id, *self.aliases)}
 
+    @property
+    def rating(self) -> str:
+        return "unrated" if self.severity == "any" else self.severity
+
     def fixes_after(self, version: str) -> list[str]:
         return [
             value

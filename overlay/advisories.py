@@ -1,4 +1,4 @@
-"""The advisories that a policy blocks by, from a file, a folder, a zip or a URL."""
+"""An index's advisories, from a file, a folder, a zip or a URL."""
 
 import asyncio
 import hashlib
@@ -50,6 +50,7 @@ class Advisories:
         copy = data_dir / "advisories" / hashlib.sha256(self._source.encode()).hexdigest()[:16]
         self._path = copy if client else Path(self._source)
         self._loaded: AdvisorySet | None = None
+        self._by_id: tuple[AdvisorySet, dict[str, list[Advisory]]] | None = None
         self._version: object = None
         self._dependency = CacheDependency()
         self._loading: SingleFlight[None] = SingleFlight()
@@ -62,6 +63,13 @@ class Advisories:
     async def every(self, project: NormalizedName) -> tuple[list[Advisory], CacheDependency]:
         """This project's advisories of any severity, ignored ones too."""
         return (await self._current()).by_project.get(project, []), self._dependency
+
+    async def with_id(self, name: str) -> list[Advisory]:
+        """A record's advisories: one for each entry of it that is about a PyPI project."""
+        loaded = await self._current()
+        if self._by_id is None or self._by_id[0] is not loaded:
+            self._by_id = loaded, await asyncio.to_thread(_by_id, loaded)
+        return self._by_id[1].get(name, [])
 
     async def _current(self) -> AdvisorySet:
         if self._loaded is None:
@@ -101,7 +109,7 @@ class Advisories:
         for skipped in loaded.skipped:
             log.warning("Skipped an advisory of %s: %s", self._index, skipped)
         self._counters["advisories_skipped", self._index] += len(loaded.skipped)
-        self._loaded, self._version = loaded, version
+        self._loaded, self._version, self._by_id = loaded, version, None
         self._dependency.invalidate()
         self._dependency = CacheDependency()
 
@@ -125,3 +133,11 @@ class Advisories:
         # The rest of a URL may hold a secret.
         name = (URL(self._source).name or "the download") if self._client else str(path)
         return await asyncio.to_thread(read_source, path, name, self._loaded)
+
+
+def _by_id(loaded: AdvisorySet) -> dict[str, list[Advisory]]:
+    found: dict[str, list[Advisory]] = {}
+    for advisories in loaded.by_project.values():
+        for advisory in advisories:
+            found.setdefault(advisory.id, []).append(advisory)
+    return found

@@ -10,6 +10,8 @@ from wheelgate.core.model import Exclusion, File, Lookup, Query
 from wheelgate.core.names import NormalizedName, version_of
 from wheelgate.core.times import iso
 from wheelgate.overlay.registry import Indexes
+from wheelgate.services import vulnerabilities
+from wheelgate.services.vulnerabilities import ProjectVulnerability
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import cached_files
 from wheelgate.store.tables.cached_files import CachedFile, is_cached
@@ -52,6 +54,8 @@ class Explanation(Struct):
     blocked: str | None
     layers: list[LayerVerdict]
     files: list[FileVerdict]
+    vulnerabilities: list[ProjectVulnerability] | None = None
+    """Of any severity, blocking or not. Null unless a source of advisories covers the project."""
 
 
 class Explainer:
@@ -67,6 +71,7 @@ class Explainer:
         principal: Principal,
         index: str,
         project: NormalizedName,
+        with_vulnerabilities: bool = True,
     ) -> tuple[Explanation, Lookup]:
         """Explain a project's page, with no upstream call that the page would not make."""
         indexes = self._indexes
@@ -105,7 +110,15 @@ class Explainer:
             len(listed) + len(left_out),
             lambda: [*map(verdict, listed), *(verdict(e.file, e) for e in left_out)],
         )
-        return Explanation(index, project, found.blocked, layers, files), found
+        why = Explanation(index, project, found.blocked, layers, files)
+        if with_vulnerabilities:
+            # The files after these are those of namesakes in other layers.
+            versions = {file.version for file in files[: len(listed) + len(found.excluded)]}
+            findings = await vulnerabilities.find(indexes, index, project, versions)
+            if versions and len(findings.by_version) == len(versions):
+                weight = sum(map(len, findings.by_version.values()))
+                why.vulnerabilities = await compute(weight, findings.across_versions)
+        return why, found
 
 
 def _why_not(name: str, own: Lookup, found: Lookup, is_cached: bool) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from wheelgate.services.usage import Usage
 from wheelgate.services.visibility import Visibility
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import cached_files, followed, hourly_counters, overview
+from wheelgate.upstream.health import Fault
 
 LISTED = 10
 State = Literal["up", "idle", "failing", "down", "offline"]
@@ -28,6 +30,9 @@ class UpstreamStatus(Struct):
 
     index: str
     state: State
+    since: str | None
+    """When it went down or began to fail."""
+    reason: str | None
     urls: list[str]
     """Empty unless the principal is an admin of the index."""
     answered: int
@@ -43,7 +48,8 @@ class FollowerStatus(Struct):
     cursor: int | None
     lag_seconds: int | None
     """Since the last complete sync began; None before the first."""
-    projects_behind: int
+    projects_behind: int | None
+    """None while it is not known: before the first sync, and when the last one stopped."""
     error: str | None
 
 
@@ -101,9 +107,17 @@ async def status(
         raise Invalid(f"period is one of {', '.join(PERIODS)}")
     with suppress(StorageError):  # A full disk is when this is most wanted.
         await usage.flush()
-    cached = indexes.cached
-    down = {name for name, index in cached.items() if await index.page_client.are_down()}
-    return await db.read(_read, indexes, max_cache_size, visibility, period, down)
+        await save_health(db, indexes)
+    faults = {
+        name: await each.page_client.health.fault(db) for name, each in indexes.cached.items()
+    }
+    return await db.read(_read, indexes, max_cache_size, visibility, period, faults)
+
+
+async def save_health(db: Database, indexes: Indexes) -> None:
+    """Tell the other processes how the upstreams have answered this one."""
+    for index in indexes.cached.values():
+        await index.page_client.health.save(db)
 
 
 def _read(
@@ -112,12 +126,13 @@ def _read(
     max_cache_size: int,
     visibility: Visibility,
     period: str,
-    down: set[str],
+    faults: dict[str, Fault | None],
 ) -> Status:
     now = time.time()
     start, scope = PERIODS[period].start(now), visibility.scope()
     rows = [row for row in hourly_counters.since(connection, start) if row[0] >= start]
-    top = overview.top_downloads(connection, scope, iso(start)[:10], LISTED)
+    ranked = overview.top_downloads(connection, scope, start)
+    top = islice((row for row in ranked if visibility.may_see(*row[:2])), LISTED)
     removed = overview.newest_removals(connection, scope, LISTED)
     # A miss is whatever somebody typed, which may be a private name.
     managed = {
@@ -131,7 +146,7 @@ def _read(
         cached_files.total_size(connection),
         int(max_cache_size),
         [
-            _upstream(indexes, name, rows, name in down, name in managed)
+            _upstream(indexes, name, rows, faults[name], name in managed)
             for name in indexes.cached
             if visibility.is_admin or visibility.may_see(name)
         ],
@@ -140,33 +155,33 @@ def _read(
             for name in indexes.followers
             if visibility.is_admin or visibility.may_see(name)
         ],
-        [Downloaded(*row) for row in top if visibility.may_see(*row[:2])],
+        [Downloaded(*row) for row in top],
         [Removal(*row[:3], iso(row[3])) for row in removed if visibility.may_see(*row[:2])],
         [OfflineMiss(*row[:3], iso(row.at)) for row in missed],
     )
 
 
 def _upstream(
-    indexes: Indexes, name: str, rows: list[Counted], is_down: bool, with_urls: bool
+    indexes: Indexes, name: str, rows: list[Counted], fault: Fault | None, is_admin: bool
 ) -> UpstreamStatus:
-    def count(metric: str, *labels: str, since: int = 0) -> int:
-        series = (metric, name, *labels)
-        return int(sum(n for hour, each, n in rows if each == series and hour >= since))
+    def count(metric: str, *labels: str) -> int:
+        return int(sum(n for _, series, n in rows if series == (metric, name, *labels)))
 
     index = indexes.cached[name]
-    # The mark of an outage lasts seconds, so the last hour in which it was asked speaks too.
-    last = max((row[0] for row in rows if row[1][:2] == ("upstream_requests", name)), default=0)
-    state: State = "up" if last else "idle"
-    if index.offline or is_down:
-        state = "offline" if index.offline else "down"
-    elif count("upstream_requests", "failed", since=last) > count(
-        "upstream_requests", "answered", since=last
-    ):
-        state = "failing"
+    state: State = "up" if count("upstream_requests", "answered") else "idle"
+    since = reason = None
+    if index.offline:
+        state = "offline"
+    elif fault:
+        state, since = fault.state, iso(fault.since)
+        # The cause names the upstream's host, and may name a file.
+        reason = f"Requests for {fault.kind} fail" + (f": {fault.reason}" if is_admin else "")
     return UpstreamStatus(
         name,
         state,
-        index.page_client.urls if with_urls else [],
+        since,
+        reason,
+        index.page_client.urls if is_admin else [],
         count("upstream_requests", "answered"),
         count("upstream_requests", "failed"),
         count("stale_serials"),
@@ -183,4 +198,6 @@ def _follower(
     ):  # It may quote the origin's address.
         error = "The last sync failed"
     lag = None if progress.synced_at is None else max(0, int(now - progress.synced_at))
-    return FollowerStatus(name, progress.cursor, lag, len(progress.setbacks), error)
+    is_known = not error and (lag is not None or progress.setbacks)
+    behind = len(progress.setbacks) if is_known else None
+    return FollowerStatus(name, progress.cursor, lag, behind, error)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
@@ -27,6 +28,12 @@ class Vulnerability(Struct, frozen=True):
     """The later versions that fix it, lowest first."""
 
 
+class ProjectVulnerability(Vulnerability, frozen=True):
+    """One flaw in a project, with the releases that have it."""
+
+    versions: list[str]
+
+
 class Findings(NamedTuple):
     """The advisories that name each version of a project."""
 
@@ -38,10 +45,19 @@ class Findings(NamedTuple):
         """The most severe first. None when it is not known."""
         if version not in self.by_version:
             return None
-        groups: dict[frozenset[str], list[Advisory]] = {}
-        for advisory in sorted(self.by_version[version], key=_rank):
-            groups.setdefault(frozenset(advisory.names), []).append(advisory)
-        return [_vulnerability(group, version) for group in groups.values()]
+        return [_vulnerability(group, version) for group in _groups(self.by_version[version])]
+
+    def across_versions(self) -> list[ProjectVulnerability]:
+        named: dict[Advisory, list[str]] = {}
+        for version, advisories in self.by_version.items():
+            for advisory in yielding(advisories):
+                named.setdefault(advisory, []).append(version)
+        found = []
+        for group in yielding(_groups(named)):
+            versions = sorted({v for advisory in group for v in named[advisory]}, key=version_order)
+            fields = asdict(_vulnerability(group, versions[0]))
+            found.append(ProjectVulnerability(**fields, versions=versions))
+        return found
 
 
 def sources(indexes: Indexes, index: str) -> list[str]:
@@ -109,8 +125,7 @@ def _applying(
     """The sources that speak of what these layers hold. None if a public release has none."""
     graph = indexes.graph
     if not layers:  # It has not been fetched, so it is whatever the name would lead to.
-        overlays = graph.layers_of_kind(index, "overlay")
-        is_reserved = any(project in NameSet(graph.reserved(name)) for name in overlays)
+        is_reserved = project in NameSet(graph.reserved(index))
         layers = frozenset(
             name
             for name in graph.tree(index)
@@ -132,8 +147,12 @@ def _match(advisories: list[Advisory], versions: set[str]) -> dict[str, list[Adv
     return matched
 
 
-def _rank(advisory: Advisory) -> tuple[int, str]:
-    return -SEVERITIES.index(advisory.severity), advisory.id
+def _groups(advisories: Iterable[Advisory]) -> list[list[Advisory]]:
+    """Aliases together, and the most severe first."""
+    groups: dict[frozenset[str], list[Advisory]] = {}
+    for advisory in sorted(advisories, key=lambda a: (-SEVERITIES.index(a.severity), a.id)):
+        groups.setdefault(frozenset(advisory.names), []).append(advisory)
+    return list(groups.values())
 
 
 def _vulnerability(group: list[Advisory], version: str) -> Vulnerability:
@@ -142,7 +161,7 @@ def _vulnerability(group: list[Advisory], version: str) -> Vulnerability:
     return Vulnerability(
         first.id,
         first.other_names,
-        "unrated" if first.severity == "any" else first.severity,
+        first.rating,
         next((advisory.summary for advisory in group if advisory.summary), ""),
         sorted(fixes, key=version_order),
     )

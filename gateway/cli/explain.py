@@ -31,3 +31,20 @@ def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
             ("File", "Layer", "Why"),
             ((f.filename, f.layer, "; ".join(f.rules) or "listed") for f in shown),
         )
+    if why.vulnerabilities:
+        click.echo()
+        print_table(
+            ("Advisory", "Severity", "Affects", "Fixed in", "Summary"),
+            (
+                (v.id, v.severity, _some(v.versions), ", ".join(v.fixed_in) or "no fix", v.summary)
+                for v in why.vulnerabilities
+            ),
+        )
+    elif why.vulnerabilities is not None:
+        click.echo("\nNone of the loaded advisories applies to these releases")
+
+
+def _some(versions: list[str]) -> str:
+    if len(versions) <= 3:
+        return ", ".join(versions)
+    return f"{len(versions)} releases from {versions[0]} to {versions[-1]}"

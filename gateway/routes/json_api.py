@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from typing import Any
 
 from aiohttp import web
 from packaging.metadata import RawMetadata
@@ -9,7 +10,7 @@ from packaging.metadata import RawMetadata
 from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import NotFound, Unavailable
-from wheelgate.core.invalidation import CacheDependency, are_valid
+from wheelgate.core.invalidation import CacheDependency, Dependencies, are_valid
 from wheelgate.core.model import Lookup, Page, Query
 from wheelgate.core.names import NormalizedName, same_version
 from wheelgate.core.single_flight import SingleFlight
@@ -25,9 +26,13 @@ from wheelgate.gateway.http.sending import send
 from wheelgate.gateway.routes.simple import files_folder
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.overlay.registry import Indexes
+from wheelgate.services import vulnerabilities
 from wheelgate.services.descriptions import describe_release
+from wheelgate.upstream.vulnerabilities import reported
 
 UNDESCRIBED_FOR = 5.0
+REPORTED_FOR = 600.0
+_Flaws = tuple[list[dict[str, Any]] | None, Dependencies]
 _Reading = tuple[Page, Lookup, json_api.Releases]
 
 
@@ -90,11 +95,37 @@ class JsonRoutes:
             # Like its page, it is served through an outage. Clients read null as "not known".
             dependencies += (CacheDependency(time.time() + UNDESCRIBED_FOR),)
         web_page = f"{base}/-/indexes/{index}/projects/{project}"
-        pieces = json_api.document(page, releases, version, metadata, folder, not asked, web_page)
+        flaws, current = await self._vulnerabilities(index, project, version)
+        if flaws is None and asked:  # Audits ask by version, so other requests are spared the call.
+            flaws, expiry = await self._reported(releases[version][0].layer, project, version)
+            current += expiry
+        dependencies += current
+        pieces = json_api.document(
+            page, releases, version, metadata, folder, not asked, web_page, flaws
+        )
         prepare = partial(
             page_response, subject, dependencies, "application/json", page.serial, pieces, gzip
         )
         return await compute(2 * len(releases[version] if asked else page.files), prepare)
+
+    async def _vulnerabilities(self, index: str, project: NormalizedName, version: str) -> _Flaws:
+        findings = await vulnerabilities.find(self._indexes, index, project, {version})
+        if (found := findings.of(version)) is None:
+            return None, findings.dependencies
+        entries = [json_api.vulnerability(v.id, v.aliases, v.summary, v.fixed_in) for v in found]
+        return entries, findings.dependencies
+
+    async def _reported(self, layer: str, project: NormalizedName, version: str) -> _Flaws:
+        """By the upstream that the release came from."""
+        if (cached := self._indexes.cached.get(layer)) is None:
+            return None, ()
+        try:
+            found = await reported(
+                self._indexes.clients[layer], cached.page_client, project, version
+            )
+        except Unavailable:
+            return None, (CacheDependency(time.time() + UNDESCRIBED_FOR),)
+        return found, (CacheDependency(time.time() + REPORTED_FOR),)
 
     async def _releases(self, index: str, project: NormalizedName) -> _Reading:
         page, found = await self._catalog.page(index, Query(project))

@@ -68,14 +68,18 @@ class MonitoringRoutes:
     async def _gauges(self) -> list["Metric"]:
         from prometheus_client.core import GaugeMetricFamily as Gauge
 
-        up = Gauge(
-            "wheelgate_upstream_up", "0 while every mirror has just failed", labels=["index"]
+        up = Gauge("wheelgate_upstream_up", "0 from an outage until an answer", labels=["index"])
+        failing = Gauge(
+            "wheelgate_upstream_failing", "1 if the last page or file failed", labels=["index"]
         )
         for name, index in self._indexes.cached.items():
-            up.add_metric([name], not await index.page_client.are_down())
+            fault = None if index.offline else await index.page_client.health.fault(self._db)
+            up.add_metric([name], not (fault and fault.state == "down"))
+            failing.add_metric([name], fault is not None)
         cap = self._max_cache_size
         gauges: list[Metric] = [
             up,
+            failing,
             Gauge("wheelgate_cache_limit_bytes", "max_cache_size", int(cap)),
         ]
         with suppress(StorageError):

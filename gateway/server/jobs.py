@@ -12,6 +12,7 @@ from wheelgate.gateway.server.timers import every, in_one_process
 from wheelgate.gateway.wiring import events, history
 from wheelgate.services.maintenance.housekeeping import run_housekeeping
 from wheelgate.services.maintenance.scrub import scrub
+from wheelgate.services.status import save_health
 from wheelgate.services.usage import Usage
 
 POLL_INTERVAL = 1.0
@@ -39,6 +40,7 @@ def start_jobs(
         every(POLL_INTERVAL, db.probe),
         every(POLL_INTERVAL, shared_counters.publish),
         every(FLUSH_INTERVAL, usage.flush),
+        every(FLUSH_INTERVAL, partial(save_health, db, indexes)),
         every(POLL_INTERVAL, release_memory),
         every(LAST_USE_INTERVAL, site.authenticator.note_uses),
         every(60, partial(asyncio.to_thread, app.store.temp_dir.sweep)),

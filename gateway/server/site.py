@@ -43,6 +43,7 @@ from wheelgate.gateway.wiring import advisories, events, history, provenance
 from wheelgate.gateway.wiring.parts import Parts
 from wheelgate.overlay.builder import PACKED_SHARE
 from wheelgate.services.read_ahead import ReadAhead
+from wheelgate.services.status import save_health
 from wheelgate.services.usage import Usage
 from wheelgate.store.rendered_pages import RenderedPages
 
@@ -81,6 +82,7 @@ class Site:
         await self.responses.close()
         with suppress(StorageError):
             await self.authenticator.note_uses()
+            await save_health(self._app.store.db, self._app.indexes)
         if self.access_log:
             self.access_log.flush()
 

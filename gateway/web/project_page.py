@@ -39,6 +39,7 @@ from wheelgate.services.descriptions import describe_release
 from wheelgate.services.explain import Explainer, Explanation
 from wheelgate.services.release_changes import Act
 from wheelgate.services.releases import Releases
+from wheelgate.services.vulnerabilities import known
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import hosted, overview
 
@@ -69,7 +70,9 @@ class ProjectPage:
         principal = context.principal
         index, project = context.index, context.project
         asked = text_in(context, "version") if "version" in context.request.query else None
-        why, found = await self._explainer.explain(principal, index, project)
+        why, found = await self._explainer.explain(
+            principal, index, project, with_vulnerabilities=False
+        )
         writable = self._writable(principal, found, project)
         deleted = await self._db.read(
             overview.deleted_since, writable, project, time.time() - RESTORABLE_FOR
@@ -84,6 +87,9 @@ class ProjectPage:
         shown = (view.offered[file.filename] for file in files.items if not file.left_out)
         address = address_of(self._access, self._forwarding, context, index)
         pin = f"{project}=={release.version}" if parse_version(release.version) else project
+        flaws = await known(self._indexes, index, project, [release.version])
+        # A release of a namesake in another layer is not what the index's advisories describe.
+        is_own = any(file.layer in found.layers or not found.layers for file in release.files)
         return await context.render(
             "project",
             200 if (found.page or why.files or why.blocked) and not view.is_missing else 404,
@@ -92,6 +98,7 @@ class ProjectPage:
             page=found.page,
             release=view.chosen,
             releases=sliced(view.releases, releases_page, RELEASES_PER_PAGE),
+            vulnerabilities=flaws[release.version] if flaws and is_own else None,
             omissions=view.omissions,
             files=files,
             urls={file.filename: self._url(context, index, file) for file in shown},

@@ -1,14 +1,16 @@
 """Download counts, by day."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping
 
 from sqlalchemy import Connection, func, select
 
 from wheelgate.core.names import NormalizedName, printable
+from wheelgate.core.times import iso
 from wheelgate.store.db.schema import downloads
 from wheelgate.store.db.statements import upsert
-from wheelgate.store.tables import state
+from wheelgate.store.tables import hourly_counters, state
 
 MAX_AGENTS = 1000
 """Distinct user agents in a day. Any more are counted together."""
@@ -30,6 +32,11 @@ def add(connection: Connection, day: str, counts: Mapping[tuple[Download, str], 
     names = [column.name for column in downloads.columns]
     rows = (dict(zip(names, (*key, count), strict=True)) for key, count in merged.items())
     upsert(connection, downloads, *rows, replace=[], add=("downloads",))
+    by_project: Counter[tuple[str, str]] = Counter()
+    for ((layer, project, _), _), count in counts.items():
+        by_project[layer, project] += count
+    if day == iso(now := time.time())[:10]:
+        hourly_counters.add_downloads(connection, now, by_project)
 
 
 def between(

@@ -1,8 +1,12 @@
 """Queries of short lists and totals, for the overview pages."""
 
+from collections import Counter
+
 from sqlalchemy import Connection, func, select
 
 from wheelgate.core.names import ROOT, NormalizedName
+from wheelgate.core.times import iso
+from wheelgate.core.units import DAY
 from wheelgate.store.db.schema import (
     downloads,
     hosted_files,
@@ -11,6 +15,7 @@ from wheelgate.store.db.schema import (
     page_heads,
     removals,
 )
+from wheelgate.store.tables import hourly_counters
 from wheelgate.store.tables.hosted import HostedFile
 from wheelgate.store.tables.misses import Miss
 from wheelgate.store.tables.scope import Scope, within
@@ -29,17 +34,24 @@ def project_counts(connection: Connection, scope: Scope) -> dict[str, int]:
 
 
 def top_downloads(
-    connection: Connection, scope: Scope, first_day: str, limit: int
+    connection: Connection, scope: Scope, start: int
 ) -> list[tuple[str, NormalizedName, int]]:
-    c, total = downloads.c, func.sum(downloads.c.downloads)
+    """The projects downloaded since an hour, the most first.
+
+    Whole days come from the daily counts, and the hours before them from the hourly ones.
+    Those are narrowed to the indexes of `scope` but not to its projects, which the caller checks.
+    """
+    c, midnight = downloads.c, start + -start % int(DAY)
+    totals = Counter(hourly_counters.downloads(connection, start, midnight))
     query = (
-        select(c.index_name, c.project, total)
-        .where(c.day >= first_day, within(downloads, scope))
+        select(c.index_name, c.project, func.sum(c.downloads))
+        .where(c.day >= iso(midnight)[:10], within(downloads, scope))
         .group_by(c.index_name, c.project)
-        .order_by(total.desc(), c.project)
-        .limit(limit)
     )
-    return [(row[0], row[1], int(row[2])) for row in connection.execute(query)]
+    for layer, project, count in connection.execute(query):
+        totals[layer, project] += int(count)
+    found = [(key[0], NormalizedName(key[1]), n) for key, n in totals.items() if key[0] in scope]
+    return sorted(found, key=lambda row: (-row[2], row[1]))
 
 
 def newest_removals(

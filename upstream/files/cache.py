@@ -25,6 +25,7 @@ from wheelgate.store.store import Store
 from wheelgate.upstream.files.download import Download
 from wheelgate.upstream.files.hashless import HashlessFiles
 from wheelgate.upstream.files.metadata import MetadataCache
+from wheelgate.upstream.files.meter import Meter
 from wheelgate.upstream.files.ranges import NoRange, RangeReader
 from wheelgate.upstream.files.shared_download import SharedDownload
 from wheelgate.upstream.files.stored import StoredFiles
@@ -52,13 +53,13 @@ class CachedFiles:
         cap: int,
         counters: Counters,
     ) -> None:
-        self.hashless = HashlessFiles(name, store, client, cache, self._keep_download)
+        self.hashless = HashlessFiles(name, store, client, cache, self._keep_replacement)
         self._pages = cache
         self._name = name
         self._store = store
         self._client = client
         self._stored = StoredFiles(name, store, cap, counters)
-        self._counters = counters
+        self._meter = Meter(name, counters, cache.health)
         self._downloads: dict[str, SharedDownload] = {}
         self._running: SingleFlight[None] = SingleFlight()
         self._starting: SingleFlight[SharedDownload | Content] = SingleFlight()
@@ -114,11 +115,13 @@ class CachedFiles:
                 raise DiskFull(f"There is no room to keep {file.filename}")
 
     async def metadata(self, project: NormalizedName, file: File) -> bytes:
-        return await self._metadata.get(project, file)
+        with self._meter.noting_failure():
+            return await self._metadata.get(project, file)
 
     async def metadata_before_file(self, project: NormalizedName, file: File) -> bytes:
         """For a client that will download the file next, which can then spare the ranged reads."""
-        return await self._metadata.get(project, file, is_wanted=True)
+        with self._meter.noting_failure():
+            return await self._metadata.get(project, file, is_wanted=True)
 
     async def cheap_metadata(self, project: NormalizedName, file: File) -> bytes | None:
         """None where it would take the download of a file that is larger than a ranged read."""
@@ -128,10 +131,8 @@ class CachedFiles:
         await asyncio.gather(self._running.finish(timeout), self._metadata.close(timeout))
 
     def _ranges(self, project: NormalizedName, file: File) -> RangeReader:
-        def count(size: int) -> None:
-            self._counters["upstream_bytes", self._name] += size
-
-        return RangeReader(self._client, file, partial(self._pages.new_link, project, file), count)
+        new_link = partial(self._pages.new_link, project, file)
+        return RangeReader(self._client, file, new_link, self._meter.received)
 
     def _note_client(self, project: NormalizedName, file: File) -> None:
         if (key := self._stored.key(project, file)) in self._downloads:
@@ -194,7 +195,13 @@ class CachedFiles:
         key = self._stored.key(project, file)
         new_link = partial(self._pages.new_link, project, file)
         download = Download(
-            self._client, file.filename, file.url, file.hashes, file.size, new_link=new_link
+            self._client,
+            file.filename,
+            file.url,
+            file.hashes,
+            file.size,
+            new_link=new_link,
+            meter=self._meter,
         )
         temp_file = None
         if await self._stored.make_room(file.size or 0):
@@ -206,7 +213,6 @@ class CachedFiles:
             if temp_file and not temp_file.size and temp_file.try_lock():
                 temp_file.discard()
             return stored
-        self._counters["cache_misses", "file"] += 1
         if temp_file:
             self._downloads[key] = shared
             self._running.start(key, partial(self._run, project, file, shared))
@@ -227,11 +233,16 @@ class CachedFiles:
             self._awaited.discard(self._stored.key(project, file))
             del self._downloads[self._stored.key(project, file)]
 
+    async def _keep_replacement(
+        self, project: NormalizedName, file: File, written: TempFile, download: Download
+    ) -> None:
+        self._meter.received(download.digests.size)
+        await self._keep_download(project, file, written, download)
+
     async def _keep_download(
         self, project: NormalizedName, file: File, written: TempFile, download: Download
     ) -> None:
         size = download.digests.size
-        self._counters["upstream_bytes", self._name] += size
         await self._correct_size(project, file, size)
         row = self._stored.row(project, file, "", download.digests["sha256"], size)
         await self._stored.save(written.path, row, None, download.validator)

@@ -3,13 +3,14 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, nullcontext
 
 from aiohttp import ClientResponse
 
 from wheelgate.core.errors import UpstreamError
 from wheelgate.core.model import best_hash
 from wheelgate.store.blobs.temp_files import INLINE_BYTES, Digests, TempFile
+from wheelgate.upstream.files.meter import Meter
 from wheelgate.upstream.http.bodies import Inflater, codings
 from wheelgate.upstream.http.client import WHOLE, Client, network_errors
 from wheelgate.upstream.http.retries import Transient, retry, status_error
@@ -54,6 +55,7 @@ class Download:
         *,
         new_link: Callable[[], Awaitable[str | None]] | None = None,
         unless: tuple[str, str] | None = None,
+        meter: Meter | None = None,
     ) -> None:
         """`new_link` is asked once, if the link is refused. `unless` is an earlier `validator`."""
         self.filename = filename
@@ -66,6 +68,7 @@ class Download:
         self._checked = best_hash(hashes)
         self._new_link = new_link
         self._unless = unless
+        self._meter = meter
         self._size_may_change = self._checked is not None
         self._disputed_size: int | None = None
         self._is_encoded = False
@@ -77,11 +80,25 @@ class Download:
             self._client, self.filename, self._url, self._hashes, self.size, new_link=self._new_link
         )
         fresh.validator, fresh._is_encoded = self.validator, self._is_encoded
-        fresh._size_may_change = False
+        fresh._size_may_change, fresh._meter = False, self._meter
         return fresh
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         """The bytes after those that `digests` has seen. Raises at the end if any were wrong."""
+        meter, is_new = self._meter, not self.digests.size
+        with meter.noting_failure() if meter else nullcontext():
+            async with aclosing(self._chunks()) as chunks:
+                async for chunk in chunks:
+                    if meter and chunk:
+                        if is_new:
+                            meter.began()
+                            is_new = False
+                        meter.received(len(chunk))
+                    yield chunk
+        if meter:
+            meter.succeeded()
+
+    async def _chunks(self) -> AsyncGenerator[bytes, None]:
         breaks = without_progress = 0
         while not (self.digests.size and self.digests.size == self.size):
             start = self.digests.size

@@ -110,6 +110,7 @@ class PageCache:
         bodies: PackedPageCache,
         counters: Counters,
     ) -> None:
+        self.health = page_client.health
         self._name = name
         self._ttl = math.inf if offline else float(settings.ttl)
         self._offline = offline
@@ -222,9 +223,10 @@ class PageCache:
     async def _get_cold(self, project: NormalizedName, change: CacheDependency) -> PageLookup:
         missing_until = await self._negative_cache.until(self._miss_key(project))
         if missing_until is None:
-            self._counters["cache_misses", "page"] += 1
             refresh = partial(self._refresh, project, time.time() - self._ttl)
             result = await self._refreshes.share(project, refresh)
+            if result.status is not RefreshStatus.STALE:  # A failure is neither a hit nor a miss.
+                self._counters["cache_misses", "page"] += 1
             if result.status is not RefreshStatus.MISSING:
                 await self._db.sync()
                 return await self._get_new(project, result.new_page)

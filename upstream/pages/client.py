@@ -21,6 +21,7 @@ from wheelgate.core.serials import SERIAL_HEADER, header_serial, is_stale
 from wheelgate.core.units import MIB, Size
 from wheelgate.formats.simple_parse import is_page_of, parse_page
 from wheelgate.formats.simple_render import HTML, JSON, LEGACY_HTML
+from wheelgate.upstream.health import Health
 from wheelgate.upstream.http.bodies import read_body
 from wheelgate.upstream.http.client import WHOLE, Client, without_credentials
 from wheelgate.upstream.http.retries import ATTEMPTS, Transient, retry, status_error
@@ -85,6 +86,10 @@ class FetchOutcome(Enum):
     STALE = auto()
 
 
+def _is_outage(error: UpstreamError) -> bool:
+    return isinstance(error, Transient) or bool(error.retry_after)
+
+
 class UpstreamPageClient:
     """Fetches one index's pages, trying each of its URLs (its mirrors) in order."""
 
@@ -101,6 +106,7 @@ class UpstreamPageClient:
         cached = settings if isinstance(settings, CachedSettings) else None
         public = cached and cached.public
         self.is_private = self._has_private_credentials(client) if public is None else not public
+        self.health = Health(name, self.source)
         self._name = name
         self._missing = (404, 410, 403) if settings.forbidden_means_missing else (404, 410)
         self._flat_urls = (
@@ -119,6 +125,12 @@ class UpstreamPageClient:
         return all([await self._negative_cache.until(f"down {url}") for url in self.urls])
 
     async def mark_down(self, url: str) -> None:
+        """For a mirror that keeps a client waiting, though its request has yet to fail."""
+        await self._avoid(url)
+        if await self.are_down():
+            self.health.failed("pages", f"{URL(url).host} is slow to answer", is_outage=True)
+
+    async def _avoid(self, url: str) -> None:
         now = time.time()
         await self._negative_cache.set(f"down {url}", now + DOWN_FOR, now)
 
@@ -150,18 +162,21 @@ class UpstreamPageClient:
                 await self._note_failure(url, project, error)
                 failures.append(error)
                 continue
+            self.health.succeeded("pages")
             await self._negative_cache.clear(f"down {url}")
             # A mirror that lacks a cached page is behind, just as one with a lower serial is.
             if outcome is FetchOutcome.STALE or (outcome is FetchOutcome.MISSING and known):
                 failures.append(outcome)
             else:
                 return outcome
+        errors = [failure for failure in failures if isinstance(failure, UpstreamError)]
+        if len(errors) == len(order):
+            self.health.failed("pages", str(errors[0]), all(map(_is_outage, errors)))
         if FetchOutcome.STALE in failures:
             return FetchOutcome.STALE
-        for failure in failures:
-            if isinstance(failure, UpstreamError):
-                message = f"Cannot ask the upstream of {self._name}: {failure}"
-                raise UpstreamError(message, failure.retry_after) from failure
+        if errors:
+            message = f"Cannot ask the upstream of {self._name}: {errors[0]}"
+            raise UpstreamError(message, errors[0].retry_after) from errors[0]
         return FetchOutcome.MISSING
 
     async def _note_failure(self, url: str, project: NormalizedName, error: UpstreamError) -> None:
@@ -170,7 +185,7 @@ class UpstreamPageClient:
         )
         self._counters["upstream_requests", self._name, "failed"] += 1
         if isinstance(error, Transient):
-            await self.mark_down(url)
+            await self._avoid(url)
             now = time.time()
             await self._negative_cache.set(f"busy {url}", now + (error.retry_after or 0), now)
 
@@ -215,10 +230,15 @@ class UpstreamPageClient:
         else:
             url = f"{mirror}{project}/" if project != ROOT else mirror
             body = await self._read(mirror, url, project, extra, is_last_resort)
+        outcome: Fetched[T] | FetchOutcome
         if isinstance(body, FetchOutcome):
-            return body
-        value, inner_serial = await parse(body.data, body.url)
-        return Fetched(value, inner_serial if body.serial is None else body.serial, body.validators)
+            outcome = body
+        else:
+            value, inner_serial = await parse(body.data, body.url)
+            serial = inner_serial if body.serial is None else body.serial
+            outcome = Fetched(value, serial, body.validators)
+        self._counters["upstream_requests", self._name, "answered"] += 1
+        return outcome
 
     async def _read_flat(self, mirror: str, extra: dict[str, str], is_last_resort: bool) -> _Body:
         """Every project is on the one page, so its last copy is kept and revalidated."""
@@ -258,7 +278,6 @@ class UpstreamPageClient:
             )
             if not (status in WHOLE or is_unchanged or is_missing):
                 raise status_error(response)
-            self._counters["upstream_requests", self._name, "answered"] += 1
             if status not in WHOLE:
                 return FetchOutcome.UNCHANGED if is_unchanged else FetchOutcome.MISSING
             body = await read_body(response, MAX_PAGE)
