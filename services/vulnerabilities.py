@@ -90,7 +90,8 @@ async def find(
     found = await indexes[index].look_up(Query(project, (NO_FILE,), stored_only=True))
     if len(found.layers) > 1:
         found = await indexes[index].look_up(Query(project, stored_only=True))
-    dependencies, by_version = found.dependencies, {}
+    dependencies = found.dependencies
+    by_version: dict[str, list[Advisory]] = {}
     size = len(found.page.files if found.page else ()) + len(found.excluded)
     for layers, part in (await compute(size, partial(_by_layers, found, versions))).items():
         applying = _applying(indexes, index, project, names, layers)

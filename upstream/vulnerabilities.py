@@ -1,7 +1,6 @@
 """What an upstream's own JSON API says of a release's vulnerabilities."""
 
 import asyncio
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -39,7 +38,7 @@ async def reported(
     if body is None:
         return None
     try:
-        release = await decode(len(body), partial(msgspec.json.decode, body, type=_Release))
+        release = await decode(len(body), lambda: msgspec.json.decode(body, type=_Release))
     except (ValueError, RecursionError):
         return None
     return release.vulnerabilities

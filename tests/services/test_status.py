@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -50,6 +51,18 @@ async def test_an_outage_stands_on_every_node_until_an_answer(nodes, upstream):
 
     await eventually(is_up)
     assert (await health(first))["state"] == "up"
+
+
+async def test_workers_agree_on_an_outage(serve, upstream):
+    gate = await serve(top="workers = 2", process=True)
+    await upstream.stop()
+    assert (await gate.simple("lib")).status == 502
+
+    async def all_say_down():
+        replies = [gate.get("/-/metrics", headers={"Connection": "close"}) for _ in range(20)]
+        return all('upstream_up{index="pypi"} 0' in r.text for r in await asyncio.gather(*replies))
+
+    await eventually(all_say_down)
 
 
 @pytest.mark.parametrize("step", [403, reply(text="{", content_type=JSON)])
