@@ -20,14 +20,18 @@ async def test_the_description_has_exactly_the_routes(gate):
     assert referred == set(document["components"]["schemas"])
 
 
-async def test_each_operation_answers_as_described(serve, issuer):
+async def test_each_operation_answers_as_described(serve, upstream, issuer):
     lines = issuer.settings()
     lines["more"] += "[index.released]\nhosted = true"
     gate = await serve(pypi='policy.min_age = "1d"', **lines)
     person = await gate.person("ci", "engineering")
     await gate.publish(wheel("acme"), wheel("gone"))
     await gate.act("delete", "gone")
+    upstream.add(cached := wheel("cached"))
+    await gate.get(cached.path("main"))
     bodies = {
+        "purge": {"project": "cached"},
+        "dismiss_exposures": {"all": True},
         "promote": {"to": "released", "version": "1.0"},
         "create_token": {"name": "ci", "grants": ["read:main:*"]},
         "login": {"secret": "s", "name": "laptop"},
@@ -42,6 +46,7 @@ async def test_each_operation_answers_as_described(serve, issuer):
         each, (pattern,) = route.operation, paths_of(route.pattern)
         project = "gone" if each.name == "release_name" else "acme"
         path = pattern.format(index="local", project=project, name="ci")
+        path += "?project=cached" * (each.name == "who")
         body = bodies.get(each.name, {}) if each.body else None
         if {} not in described[pattern][route.method.lower()]["security"]:
             assert (await gate.request(route.method, path, json=body, token=None)).status == 401
