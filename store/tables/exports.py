@@ -26,7 +26,7 @@ def snapshot(connection: Connection) -> Snapshot:
     return Snapshot(
         list(map(CachedFile._make, connection.execute(select(schema.cached_files)))),
         list(map(HostedFile._make, connection.execute(select(schema.hosted_files)))),
-        {(i, p): text for i, p, text in connection.execute(select(schema.hosted_projects))},
+        {(i, p): text for i, p, text, _ in connection.execute(select(schema.hosted_projects))},
         _overrides(connection),
     )
 
