@@ -79,7 +79,7 @@ class HostedIndex:
         if files and (attested := provenance.of_project(connection, query.project)):
             files = [
                 replace(f, provenance=UPLOADED)
-                if (f.filename, provenance.origin_of(f)) in attested
+                if (f.filename, provenance.origin_of(f, f.hashes["sha256"])) in attested
                 else f
                 for f in files
             ]

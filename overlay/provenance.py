@@ -19,11 +19,14 @@ async def provenance_of(
     """An upstream's is kept once it is seen to name the file and its hash."""
     from wheelgate.formats.attestations import MAX_PROVENANCE, attestations_of  # Loads X.509.
 
-    key = project, file.filename, provenance.origin_of(file)
-    if file.provenance and (body := await db.read(provenance.load, *key)):
-        return body
-    if not (file.provenance and file.url):
+    if not file.provenance:
         raise NotFound(f"{file.filename} has no provenance")
+    sha256 = await indexes.sha256_of(project, file)
+    key = project, file.filename, provenance.origin_of(file, sha256)
+    if body := await db.read(provenance.load, *key):
+        return body
+    if not file.url:
+        raise StorageError(f"The provenance of {file.filename} is missing from the database")
     client = indexes.clients[file.layer]
     if client.offline:
         raise Offline(f"The gateway is offline and has no copy of {file.filename}'s provenance")
@@ -31,7 +34,6 @@ async def provenance_of(
         body = await client.read(file.provenance, {"Accept": CONTENT_TYPE}, MAX_PROVENANCE)
         if body is None:
             raise Invalid("it answers 404")
-        sha256 = await indexes.sha256_of(project, file)
         await asyncio.to_thread(attestations_of, body, file.filename, sha256)
     except (Invalid, TooLarge) as error:
         raise UpstreamError(

@@ -15,10 +15,14 @@ def upload_origin(sha256: str, upload_time: str | None) -> str:
     return f"{sha256} {upload_time}"
 
 
-def origin_of(file: File) -> str:
+def upstream_origin(sha256: str, index: str) -> str:
+    return f"{index} {sha256}"
+
+
+def origin_of(file: File, sha256: str) -> str:
     if file.url:
-        return f"{file.layer} {file.content_id}"
-    return upload_origin(file.hashes["sha256"], file.upload_time)
+        return upstream_origin(sha256, file.layer)
+    return upload_origin(sha256, file.upload_time)
 
 
 def load(connection: Connection, project: str, filename: str, origin: str) -> bytes | None:

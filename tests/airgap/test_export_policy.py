@@ -133,3 +133,13 @@ async def test_a_project_whose_page_was_dropped_is_named_or_withdrawn(gap):
     await gap.configure('[index.main.policy]\ndeny = ["lib"]')
     assert list(await carry(gap, "3.tar", *since)) == [OLD.filename, NEW.filename]
     assert await served(gap) == [OURS]
+
+
+async def test_a_file_cached_before_a_licence_was_denied_is_not_exported(gap, upstream):
+    free, denied = wheel("licensed", "1"), wheel("licensed", "2", fields="License: GPL-3.0-only")
+    upstream.add(free, denied)
+    await gap.hold(free, denied)
+    policy = '[index.main.policy]\ndeny_licenses = ["GPL-*"]'
+    await gap.near.restart(standard(upstream.url, main=policy))
+    await gap.carry("1.tar")
+    assert await gap.far.versions("licensed") == ["1"]
