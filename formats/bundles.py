@@ -52,6 +52,8 @@ class CachedEntry(_Entry, frozen=True, tag="cached"):
     key: Text
     sha256: Sha256
     size: Count
+    provenance_sha256: Sha256 | None = None
+    """Of a member in `metadata`, which comes along whenever the entry changes."""
 
 
 class HostedEntry(_Entry, frozen=True, tag="hosted"):
@@ -65,6 +67,7 @@ class HostedEntry(_Entry, frozen=True, tag="hosted"):
     metadata_sha256: Sha256 | None = None
     yanked: Text | None = None
     state: Literal["listed", "deleted", "purged"] = "listed"
+    provenance_sha256: Sha256 | None = None
 
 
 class NameEntry(_Entry, frozen=True, tag="name"):

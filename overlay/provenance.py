@@ -14,7 +14,7 @@ CONTENT_TYPE = "application/vnd.pypi.integrity.v1+json"
 
 
 async def provenance_of(
-    indexes: Indexes, db: Database, project: NormalizedName, file: File
+    indexes: Indexes, db: Database, project: NormalizedName, file: File, may_fetch: bool = True
 ) -> bytes:
     """An upstream's is kept once it is seen to name the file and its hash."""
     from wheelgate.formats.attestations import MAX_PROVENANCE, attestations_of  # Loads X.509.
@@ -30,6 +30,8 @@ async def provenance_of(
     client = indexes.clients[file.layer]
     if client.offline:
         raise Offline(f"The gateway is offline and has no copy of {file.filename}'s provenance")
+    if not may_fetch:
+        raise UpstreamError(f"The upstream of {file.layer} keeps failing")
     try:
         body = await client.read(file.provenance, {"Accept": CONTENT_TYPE}, MAX_PROVENANCE)
         if body is None:

@@ -28,7 +28,7 @@ from wheelgate.store.blobs import references
 from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import disk_errors
 from wheelgate.store.db.changes import LOCAL, invalidate
-from wheelgate.store.tables import cached_files, hosted, pages
+from wheelgate.store.tables import cached_files, hosted, pages, provenance
 from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.hosted import HostedFile
 
@@ -58,8 +58,12 @@ class Applier:
                     self._page(entry)
                 case CachedEntry():
                     self._cached(entry)
+                    self._provenance(entry, provenance.upstream_origin(entry.sha256, entry.index))
                 case HostedEntry():
                     self._hosted(entry)
+                    self._provenance(
+                        entry, provenance.upload_origin(entry.sha256, entry.upload_time)
+                    )
                 case OverrideEntry():
                     overrides[replace(entry, filename="")].append(entry.filename)
         for alike, filenames in overrides.items():
@@ -114,6 +118,11 @@ class Applier:
         # Pinned, since it cannot be fetched again here.
         if old := cached_files.save(self._connection, CachedFile(*fields, time.time(), True)):
             self.dropped.append(old.sha256)
+
+    def _provenance(self, entry: CachedEntry | HostedEntry, origin: str) -> None:
+        if entry.provenance_sha256 and (body := self._read(entry.provenance_sha256)):
+            provenance.save(self._connection, entry.project, entry.filename, origin, body)
+            invalidate(self._connection, LOCAL, entry.project)
 
     def _hosted(self, entry: HostedEntry) -> None:
         connection = self._connection

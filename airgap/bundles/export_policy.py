@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from wheelgate.core.model import Lookup, Query
 from wheelgate.core.names import NormalizedName
+from wheelgate.overlay.inspection import every_file
 from wheelgate.overlay.registry import Indexes
 from wheelgate.upstream.index import NOT_CACHED
 
@@ -19,6 +20,7 @@ class _IndexVerdict:
         self.index = index
         self.served = {file.filename: file.layer for file in found.page.files} if found.page else {}
         self.rules = {e.file.filename: e.rule for e in found.excluded if e.file.layer == layer}
+        self.files = {file.filename: file for file in every_file(found)}
         self.refusal = found.blocked
         if is_cached and not self.refusal and layer not in found.asked:
             owner = ", ".join(found.layers)
@@ -43,6 +45,7 @@ class Decision:
     """The verdicts on one layer's files of a project."""
 
     def __init__(self, own: _IndexVerdict, views: list[_IndexVerdict], chosen: list[str]) -> None:
+        self.files = own.files
         self._own = own
         self._views = views
         self._chosen = [view for view in views if view.index in chosen]
@@ -83,7 +86,7 @@ class ExportPolicy:
     def __init__(self, indexes: Indexes, named: Sequence[str]) -> None:
         graph = indexes.graph
         self.trees = {name: graph.tree(name) for name in graph}
-        self._indexes = indexes
+        self.indexes = indexes
         self._named = [name for name in named if graph.layers(name)]
         self._entrances = [
             name
@@ -101,11 +104,11 @@ class ExportPolicy:
 
     async def look_up(self, index: str, project: NormalizedName, *inspected: str) -> Lookup:
         query = Query(project, stored_only=True, inspected=inspected)
-        return await self._indexes[index].look_up(query)
+        return await self.indexes[index].look_up(query)
 
     async def decide(self, layer: str, project: NormalizedName, *filenames: str) -> Decision:
         """`filenames` may be exported, so they are judged as if they were being served."""
-        views, is_cached = self.views(layer), layer in self._indexes.cached
+        views, is_cached = self.views(layer), layer in self.indexes.cached
         answers = {
             name: _IndexVerdict(
                 name, layer, is_cached, await self.look_up(name, project, *filenames)

@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wheelgate.airgap.bundles.export_policy import Decision, ExportPolicy
+from wheelgate.airgap.bundles.provenance import ProvenanceCollector
 from wheelgate.airgap.prefetch.planner import FileRef
-from wheelgate.core.model import METADATA, Page
+from wheelgate.core.model import METADATA, File, Page
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.bundles import (
     CachedEntry,
@@ -77,6 +78,7 @@ class ManifestBuilder:
         self.warnings: list[str] = []
         self._db = db
         self._scope = scope
+        self._provenance = ProvenanceCollector(scope.policy.indexes, db, self.warnings)
         self._earlier = dict(self.entries)
         self._sent = {need for entry in earlier for need in required_members(entry)}
         self._judged: set[_Place] = set()
@@ -96,8 +98,8 @@ class ManifestBuilder:
             if is_cached and not await self._add_page(index, project, decision, spool):
                 continue
             for entry in files.values():
-                if self._is_included(entry, decision) and self._add(entry):
-                    await self._include(entry, spool)
+                if self._is_included(entry, decision):
+                    await self._add_file(entry, decision.files.get(entry.filename), spool)
         for name in self._names(snapshot):
             self._add(name)
         for override in await self._overrides(snapshot, {project for _, project in projects}):
@@ -170,6 +172,16 @@ class ManifestBuilder:
                 )
             else:
                 self._hidden.add((index, project, filename))
+
+    async def _add_file(self, entry: FileEntry, file: File | None, spool: TempFile) -> None:
+        body = None
+        if file and file.provenance and file.sha256 == entry.sha256:
+            body = await self._provenance.of(entry.project, file)
+        sha256 = hashlib.sha256(body).hexdigest() if body else None
+        if self._add(replace(entry, provenance_sha256=sha256)):
+            await self._include(entry, spool)
+            if body and sha256:
+                await self._spool(Member("metadata", sha256, len(body)), body, spool)
 
     async def _include(self, entry: FileEntry, spool: TempFile) -> None:
         for folder, sha256 in set(required_members(entry)) - self._sent:
