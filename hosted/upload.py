@@ -22,7 +22,7 @@ from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import Digests
 from wheelgate.store.db.database import Database
 from wheelgate.store.store import Store
-from wheelgate.store.tables import events, hosted, journal, provenance
+from wheelgate.store.tables import events, hosted, journal, provenance, summaries
 from wheelgate.store.tables.events import NewEvent
 from wheelgate.store.tables.hosted import HostedFile
 
@@ -51,10 +51,7 @@ def add_files(
 ) -> None:
     """Write these files' rows, each with its journal row and its event."""
     rows, metadata = [new.row for new in added], {}
-    summaries: dict[tuple[str, NormalizedName], str] = {}
     for new in added:
-        key = new.row.index_name, new.row.project
-        summaries[key] = new.summary or summaries.get(key, "")
         references.ensure(blobs, new.path, new.row.sha256)
         if new.provenance:
             origin = provenance.upload_origin(new.row.sha256, new.row.upload_time)
@@ -62,7 +59,12 @@ def add_files(
         if new.metadata and new.row.metadata_sha256:
             metadata[new.row.metadata_sha256] = new.metadata
     hosted.save_metadata(connection, metadata)
-    hosted.own_all(connection, summaries)
+    hosted.own_all(connection, {(row.index_name, row.project): "" for row in rows})
+    described = sorted(
+        (new for new in added if new.summary), key=lambda n: summaries.rank(n.row.version)
+    )
+    for key, new in {(new.row.index_name, new.row.project): new for new in described}.items():
+        summaries.note(connection, *key, new.row.version, new.summary, is_hosted=True)
     hosted.save(connection, *rows)
     journal.append(connection, actor, (row.entry("add file") for row in rows))
     events.append(connection, actor, (_event(row, through) for row in rows))

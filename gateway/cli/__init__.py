@@ -34,6 +34,10 @@ cli.add_lazy_commands(
             "explain:explain",
             "Show which layer answers for a project, and why each file is left out.",
         ),
+        "exposures": (
+            "exposures:exposures",
+            "List the downloaded releases that an advisory, quarantine or block has hit.",
+        ),
         "hide": ("releases:hide", "Leave files out as seen through one index."),
         "import": ("import_directory:import_", "Host every distribution under a directory."),
         "key": ("key:key", "Make the keys that sign bundles."),

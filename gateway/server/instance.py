@@ -10,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from wheelgate.config.settings import Settings
+from wheelgate.config.webhooks import signing_key
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
@@ -77,6 +78,8 @@ async def prepare(app: App) -> App:
     """Read whatever else the settings name, so that a fault in it shows now."""
     try:
         _ = app.providers
+        for name, webhook in app.settings.webhook.items():
+            signing_key(name, webhook)
         for advisories in app.indexes.advisories.values():
             await advisories.refresh()
     except BaseException:

@@ -23,6 +23,8 @@ from wheelgate.gateway.http.routing import Route, Router
 from wheelgate.gateway.routes.files import FileRoutes
 from wheelgate.gateway.routes.json_api import JsonRoutes
 from wheelgate.gateway.routes.monitoring import MonitoringRoutes
+from wheelgate.gateway.routes.osv import OsvRoutes
+from wheelgate.gateway.routes.provenance import ProvenanceRoutes
 from wheelgate.gateway.routes.rpc import RpcRoutes
 from wheelgate.gateway.routes.signatures import SignatureRoutes
 from wheelgate.gateway.routes.simple import SimpleRoutes
@@ -39,7 +41,7 @@ from wheelgate.gateway.web.project_page import ProjectPage
 from wheelgate.gateway.web.routes import web_routes
 from wheelgate.gateway.web.sessions import Sessions
 from wheelgate.gateway.web.sign_in import SignInPages
-from wheelgate.gateway.wiring import advisories, events, history, provenance
+from wheelgate.gateway.wiring import events, history
 from wheelgate.gateway.wiring.parts import Parts
 from wheelgate.overlay.builder import PACKED_SHARE
 from wheelgate.services.read_ahead import ReadAhead
@@ -105,6 +107,8 @@ class Site:
             *TrustedPublishingRoutes(
                 self._minting, settings.workload_audience, settings.idle_timeout
             ).routes(),
+            *OsvRoutes(indexes, access, settings.idle_timeout).routes(),
+            *ProvenanceRoutes(indexes, catalog, db).routes(),
             *ViewRoutes(simple).routes(),
         ]
 
@@ -130,6 +134,5 @@ class Site:
             *BlockRoutes(app.blocks, settings.idle_timeout).routes(),
         ]
         parts = Parts(app, self._usage, forwarding, self.responses, reports, middleware)
-        areas = (events, history, advisories, provenance)
-        routes = [*pages, *api, *(route for area in areas for route in area.routes(parts))]
+        routes = [*pages, *api, *events.routes(parts), *history.routes(parts)]
         return [*routes, openapi_route([route for route in routes if route.operation])]

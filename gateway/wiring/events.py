@@ -6,7 +6,6 @@ from typing import Any
 
 from aiohttp import web
 
-from wheelgate.config.webhooks import signing_key
 from wheelgate.gateway.api.base import api_route, json_response
 from wheelgate.gateway.app import App
 from wheelgate.gateway.http import permissions
@@ -24,8 +23,6 @@ POLL_INTERVAL = 0.5
 
 def routes(parts: Parts) -> list[Route]:
     db = parts.app.store.db
-    for name, webhook in parts.app.settings.webhook.items():
-        signing_key(name, webhook)  # So that a secret that cannot be read stops the start.
 
     async def events(context: RequestContext) -> web.StreamResponse:
         after = 0 if text_in(context, "after") == "0" else number_in(context, "after") or 0

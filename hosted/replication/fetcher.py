@@ -17,6 +17,7 @@ from wheelgate.store.blobs import eviction
 from wheelgate.store.blobs.metadata import metadata_of_archive
 from wheelgate.store.blobs.temp_files import Digests, TempFile
 from wheelgate.store.store import Store
+from wheelgate.store.tables import summaries
 from wheelgate.upstream.files.download import Download
 
 DOWNLOADS = 12
@@ -87,7 +88,7 @@ class Fetcher:
         for item in downloaded:
             item.written.append(item.unwritten or b"")
         self._store.blobs.put({each.row.sha256: each.path for each in described})
-        newest = max(described, key=lambda each: each.row.upload_time or "")
+        newest = max(described, key=lambda each: summaries.rank(each.row.version))
         summary = summary_of(parse_fields(newest.metadata or b""))
         return [each._replace(summary=summary) for each in described]
 

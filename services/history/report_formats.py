@@ -1,7 +1,5 @@
 """The report of what is in use as a table, as CSV and as CycloneDX."""
 
-import csv
-import io
 import time
 import uuid
 from urllib.parse import quote
@@ -11,6 +9,7 @@ import msgspec
 from wheelgate.core import VERSION
 from wheelgate.core.errors import Invalid
 from wheelgate.core.times import iso
+from wheelgate.formats.spreadsheet import csv_text
 from wheelgate.services.history.report import ReleaseInUse, UseReport
 
 HEADINGS = (
@@ -40,22 +39,12 @@ def encode(report: UseReport, form: str) -> tuple[bytes, str]:
         case "json":
             return msgspec.json.encode(report), "application/json"
         case "csv":
-            return _csv(report), "text/csv; charset=utf-8"
+            return csv_text(
+                [HEADINGS, *map(cells, report.releases)]
+            ).encode(), "text/csv; charset=utf-8"
         case "cyclonedx":
             return msgspec.json.encode(_cyclonedx(report)), "application/vnd.cyclonedx+json"
     raise Invalid(f"format: {form!r} is not json, csv or cyclonedx")
-
-
-def _csv(report: UseReport) -> bytes:
-    def as_text(cell: str) -> str:
-        """A spreadsheet would run these as formulas."""
-        return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-    text = io.StringIO()
-    rows = (map(as_text, cells(release)) for release in report.releases)
-    # All quoted, since some spreadsheets also split at a semicolon.
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([HEADINGS, *rows])
-    return text.getvalue().encode()
 
 
 def _cyclonedx(report: UseReport) -> dict[str, object]:

@@ -133,7 +133,13 @@ class MetadataCache:
             with suppress(UpstreamError):  # A cached wheel needs no upstream, which may be down.
                 if _matches_page(file, body := await self._extract(project, file)):
                     return self._keep(project, file, body, is_verified=True)
+        body = await self._fetch(project, file, is_cached, is_wanted)
         self._counters["cache_misses", "metadata"] += 1
+        return body
+
+    async def _fetch(
+        self, project: NormalizedName, file: File, is_cached: bool, is_wanted: bool
+    ) -> bytes | None:
         if body := await self._download(project, file):
             return self._keep(project, file, body, is_verified=False)
         if is_cached or (file.size is not None and file.size <= SMALL_WHEEL):
@@ -142,7 +148,7 @@ class MetadataCache:
             size = file.size or (await self._open_file(project, file)).size
             if size and size <= ALWAYS_BY_RANGE:
                 return None
-        if is_wheel and (body := await self._from_ranges(project, file)):
+        if file.filename.endswith(".whl") and (body := await self._from_ranges(project, file)):
             return self._keep(project, file, body, is_verified=False)
         return None
 

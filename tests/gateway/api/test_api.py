@@ -52,7 +52,8 @@ async def test_each_operation_answers_as_described(serve, upstream, issuer):
             assert (await gate.request(route.method, path, json=body, token=None)).status == 401
         reply = await gate.request(route.method, path, json=body)
         assert reply.status == each.status, (each.name, reply.reason)
-        assert msgspec.to_builtins(msgspec.convert(reply.json(), each.response)) == reply.json()
+        again = msgspec.json.encode(msgspec.convert(reply.json(), each.response))
+        assert msgspec.json.decode(again) == reply.json()
 
 
 async def test_explain(serve, upstream):

@@ -37,6 +37,12 @@ def table(upstream):
             "/-/api/users",
             "/-/people",
             "/-/blocks",
+            "/-/who",
+            "/-/report",
+            "/-/api/who?project=lib",
+            "/-/api/report",
+            "/-/api/exposures",
+            "/-/api/events",
             "/-/api/blocks",
             "/-/api/waivers",
             "/-/login",
@@ -50,6 +56,7 @@ def table(upstream):
             "/",
             "/-/search?q=class",
             "/-/activity",
+            "/-/activity.csv",
             "/-/operations",
             "/-/sign-in",
             "/-/static/site.css",
@@ -92,9 +99,15 @@ def table(upstream):
         ("DELETE", "/-/api/tokens/made", {}, GUARDED),
         *(
             ("POST", f"/-/api/{verb}", {}, (401, 403, 400))
-            for verb in ("block", "unblock", "waive", "unwaive")
+            for verb in ("block", "unblock", "waive", "unwaive", "purge", "exposures/dismiss")
         ),
         ("GET", "/-/search/", {}, (301, 301, 301)),
+        *(
+            ("POST", f"/main/osv/v1/{path}", {}, (401, 403, 503))
+            for path in ("query", "querybatch")
+        ),
+        ("GET", "/main/osv/v1/vulns/X", {}, (401, 403, 503)),
+        ("GET", f"{ACME.path('main')}/provenance", {}, (401, 403, 404)),
         ("GET", "/-/api/account", {}, (401, 200, 200)),
         *(
             ("POST", f"/-/api/users/x/{verb}", {}, (401, 403, 404))
@@ -118,6 +131,8 @@ def table(upstream):
                 "/-/login",
                 "/-/people/a/disable",
                 "/-/blocks/block",
+                "/-/purge",
+                "/-/exposures/dismiss",
             )
         ),
         ("POST", "/-/sign-in", {}, NEEDS_ITS_FORM),

@@ -68,7 +68,9 @@ async def test_the_response_to_a_bad_release(site, page):
         return await page.get_by_role("button", name="Dismiss").count()
 
     await eventually(exposure_is_shown, 30)
-    assert "dev" in await page.locator("main").inner_text()
+    await page.get_by_role("link", name="1 client").click()
+    await page.locator("table").get_by_text("dev").first.wait_for()
+    await page.go_back()
     await page.get_by_role("button", name="Dismiss").click()
     await page.get_by_role("button", name="Dismiss").wait_for(state="detached")
     await page.get_by_role("link", name="Report").click()
@@ -113,7 +115,16 @@ async def test_long_index_names_fit_a_phone_and_a_desktop(site, page):
     await node.person("dev", "engineering")
     await node.token(f"write:{LONG}:*")
     await sign_in(page, base, node.admin)
-    sections = ("search", "activity", "operations", "blocks", "report", "tokens", "people")
+    sections = (
+        "search",
+        "activity",
+        "operations",
+        "blocks",
+        "report",
+        "who?project=lib",
+        "tokens",
+        "people",
+    )
     paths = ["", *(f"-/{name}" for name in sections), f"-/indexes/{LONG}"]
     paths += [project("tool", name)[1:] for name in (LONG, f"{LONG[:-1]}o")]
     too_wide = []
