@@ -76,7 +76,8 @@ def hosted_projects(connection: Connection, rule: str) -> list[tuple[str, Normal
     c = hosted_files.c
     query = select(c.index_name, c.project).distinct()
     if rule.startswith(SHA256):
-        return list(connection.execute(query.where(c.sha256 == rule.removeprefix(SHA256))).tuples())
+        rows = connection.execute(query.where(c.sha256 == rule.removeprefix(SHA256)))
+        return [(index, project) for index, project in rows]
     glob = parse_rule(rule).glob
     rows = connection.execute(query.where(c.project == glob) if exact_project(rule) else query)
     return [(index, project) for index, project in rows if fnmatchcase(project, glob)]

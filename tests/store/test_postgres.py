@@ -1,16 +1,15 @@
 import asyncio
 from contextlib import aclosing, closing
 
-import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
 
 from tests.support.programs import free_port
 from wheelgate.config.loading import load
 from wheelgate.core.errors import ConfigError
-from wheelgate.store.db.postgres import connection_string
 from wheelgate.store.store import open_store
 from wheelgate.store.tables import state
+
+pytestmark = pytest.mark.services
 
 
 @pytest.mark.parametrize(
@@ -28,6 +27,10 @@ from wheelgate.store.tables import state
     ],
 )
 def test_urls(rest, expected):
+    from psycopg.conninfo import conninfo_to_dict
+
+    from wheelgate.store.db.postgres import connection_string
+
     assert conninfo_to_dict(connection_string(f"postgresql://{rest}")).items() >= expected.items()
 
 
@@ -37,6 +40,8 @@ def opened(folder, url):
 
 
 def create(postgres, encoding):
+    import psycopg
+
     name, address = encoding.lower(), f"127.0.0.1:{postgres.port}"
     with psycopg.connect(f"postgresql://postgres@{address}", autocommit=True) as connection:
         connection.execute(
@@ -52,7 +57,6 @@ def test_a_bad_url_is_not_repeated(tmp_path, rest):
     assert "s3cret" not in str(caught.value)
 
 
-@pytest.mark.services
 async def test_a_space_several_hosts_and_sql_ascii(postgres, tmp_path):
     url = f"postgresql://postgres:two words@127.0.0.1:{free_port()},{create(postgres, 'SQL_ASCII')}"
     with opened(tmp_path, url) as store:
@@ -62,7 +66,6 @@ async def test_a_space_several_hosts_and_sql_ascii(postgres, tmp_path):
             await asyncio.wait_for(anext(heard), 30)
 
 
-@pytest.mark.services
 def test_an_encoding_that_lacks_characters_is_refused(postgres, tmp_path):
     with pytest.raises(ConfigError, match="LATIN1"):
         opened(tmp_path, f"postgresql://postgres@{create(postgres, 'LATIN1')}")

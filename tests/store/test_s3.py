@@ -3,7 +3,6 @@ import threading
 import time
 from contextlib import closing
 
-import obstore
 import pytest
 
 from tests.support.dists import wheel
@@ -13,7 +12,6 @@ from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Damaged, StorageError
 from wheelgate.hosted.upload import publish
 from wheelgate.store.blobs import references, removals
-from wheelgate.store.blobs import s3 as s3_module
 from wheelgate.store.blobs.content import chunks_of, read_whole
 from wheelgate.store.blobs.temp_files import Digests
 from wheelgate.store.db.write_lock import current_transaction
@@ -27,6 +25,8 @@ SIZE = len(DIST.data)
 
 @pytest.fixture
 def store(s3, tmp_path, monkeypatch):
+    import obstore
+
     def outside_turns(call):
         def checked(*arguments, **options):
             assert current_transaction.get() is None, "S3 was called with the write lock held"
@@ -57,6 +57,8 @@ def test_the_setting_beats_the_environment_s_endpoint(store, s3, tmp_path, monke
 
 
 async def test_an_upload_during_a_slow_removal_of_its_bytes_is_kept(store, tmp_path, monkeypatch):
+    import obstore
+
     began, may_end, delete = threading.Event(), threading.Event(), obstore.delete
     monkeypatch.setattr(obstore, "delete", lambda *a: (began.set(), may_end.wait(30), delete(*a)))
     removal = asyncio.ensure_future(store.db.write(references.release, store.blobs, [DIST.sha256]))
@@ -77,6 +79,8 @@ async def test_an_upload_during_a_slow_removal_of_its_bytes_is_kept(store, tmp_p
 
 
 async def test_housekeeping_takes_up_a_removal_that_failed(store, monkeypatch):
+    import obstore
+
     def fail(*_):
         raise OSError("down")
 
@@ -101,6 +105,8 @@ async def test_a_damaged_hot_copy_is_replaced(store):
 async def test_a_damaged_object_is_a_miss_and_gives_no_range(
     store, tmp_path, monkeypatch, is_large
 ):
+    from wheelgate.store.blobs import s3 as s3_module
+
     (tmp_path / "noise").write_bytes(bytes(SIZE))
     store.blobs.put({DIST.sha256: tmp_path / "noise"})
     if is_large:
