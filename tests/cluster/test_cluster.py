@@ -131,7 +131,7 @@ async def test_a_flapping_cdn_never_lowers_the_stored_serial(node, postgres, sha
 
 
 async def test_without_postgres(serve, shared, postgres, upstream, monkeypatch):
-    monkeypatch.setattr("wheelgate.auth.access.TRUSTED_FOR", 4)
+    monkeypatch.setattr("wheelgate.auth.authenticator.TRUSTED_FOR", 4)
     gate = await serve(top=shared, pypi='ttl = "1s"')
     upstream.add(LIB)
     await gate.publish(ACME)
