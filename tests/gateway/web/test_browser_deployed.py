@@ -133,3 +133,69 @@ async def test_long_index_names_fit_a_phone_and_a_desktop(site, page):
         await page.goto(base + path)
         too_wide += [(width, path)] * await page.evaluate(SCROLLS)
     assert too_wide == []
+
+
+async def test_finding_why_and_what_was_done(site, page, upstream):
+    base, node = site
+    await node.token("read:main:*", name="old", lifetime=0.001)
+    await node.publish(wheel("tool2", fields="Summary: Über tools"))
+    await page.goto(f"{base}-/search?q=acme")
+    await page.get_by_role("link", name="Sign in to look it up").wait_for()
+    assert upstream.requests == []
+    await sign_in(page, base, node.admin)
+    main = page.locator("main")
+    for text in ("tool2==2.0", "tool2[socks]", "über"):
+        await page.goto(f"{base}-/search")
+        await page.get_by_role("searchbox").fill(text)
+        await page.keyboard.press("Enter")
+        await main.get_by_role("link", name="tool2", exact=True).wait_for()
+
+    block = {"rule": "lib==2.0", "reason": "Bad"}
+    assert (await node.request("POST", "/-/api/block", json=block)).status == 200
+
+    async def both_rules_show():
+        await page.goto(base + project("lib", query="?version=2.0")[1:])
+        return await page.locator("#files .reason").count() == 2
+
+    await eventually(both_rules_show)
+
+    await page.goto(base + project("acme")[1:])
+    await page.get_by_text("Promote", exact=True).click()
+    await page.get_by_role("button", name="Promote 1.0").click()
+    await page.get_by_text(f"Promoted 1 file to {LONG}").wait_for()
+    await page.get_by_text("Delete", exact=True).click()
+    await page.get_by_role("textbox", name="Reason").fill("Leaks a key")
+    await page.get_by_role("button", name="Delete 1.0").dblclick(delay=10)
+    await page.get_by_text("Deleted 1 file").wait_for()
+
+    await page.goto(f"{base}-/activity?index=main&actor=GATE1-1")
+    shown = (await main.locator("table").inner_text()).lower()
+    assert ("promot" in shown, "leaks a key" in shown) == (True, True)
+    async with page.expect_download() as download:
+        await main.get_by_role("link", name="CSV").click()
+    assert "Leaks a key" in (await (await download.value).path()).read_text()
+    await page.goto(f"{base}-/tokens")
+    await page.get_by_role("rowheader", name="old").get_by_text("expired").wait_for()
+
+
+async def test_both_nodes_show_one_node_s_outage_and_downloads(site, page, upstream):
+    base, node = site
+    await sign_in(page, base, node.admin)
+
+    async def both_show(selector, text):
+        async def is_shown():
+            await page.goto(f"{base}-/operations")
+            return await page.locator(selector, has_text=text).count()
+
+        async def twice():
+            return await is_shown() and await is_shown()
+
+        await eventually(twice)
+
+    assert await node.is_ok(LIB.path("main"))
+    await both_show("ol.rows li", "lib")
+    await both_show(".badge.good", "up")
+    await upstream.stop()
+    for name in ("one", "two"):
+        assert (await node.simple(name)).status == 502
+    await both_show(".badge.bad", "down")
