@@ -14,8 +14,11 @@ def sources_of(table: Struct, key: str) -> list[str]:
     return [name for name in (key, f"{key}_file", f"{key}_env") if getattr(table, name) is not None]
 
 
-def read_secret(table: Struct, key: str, where: str) -> str | None:
-    """Read anew at each call, so that a changed file takes effect. `where` names the table."""
+def read_secret(table: Struct, key: str, where: str, trim: bool = False) -> str | None:
+    """Read anew at each call, so that a changed file takes effect. `where` names the table.
+
+    With `trim`, spaces around it are dropped wherever it comes from.
+    """
     value: str | None = getattr(table, key)
     if file := getattr(table, f"{key}_file"):
         value = read_text(file).strip()
@@ -23,6 +26,8 @@ def read_secret(table: Struct, key: str, where: str) -> str | None:
         if variable not in os.environ:
             raise ConfigError(f"{where}.{key}_env names {variable}, which is not set")
         value = os.environ[variable].strip("\r\n")
+    if value and trim:
+        value = value.strip()
     if value is not None and (not value or not value.isprintable()):
         raise ConfigError(f"The {key} for {where} must be one line of text")
     return value

@@ -5,16 +5,16 @@ import os
 import random
 import time
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelgate.auth.authenticator import VerifyIdToken
 from wheelgate.auth.people import People
 from wheelgate.auth.resolver import CHECK_EVERY
+from wheelgate.config.extras import require_extra
 from wheelgate.config.indexes import FollowerSettings
 from wheelgate.config.settings import Settings
-from wheelgate.core.errors import ConfigError, Unauthenticated, Unavailable
+from wheelgate.core.errors import Unauthenticated, Unavailable
 from wheelgate.store.blobs.copying import for_each
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import people as rows
@@ -52,8 +52,7 @@ class Providers:
             keep = people.keep_refresh_token
             self.sso = sso.SsoProvider(settings.sso, issuer(settings.sso.issuer), keep)
         if settings.ldap:
-            if not find_spec("ldap3"):
-                raise ConfigError("[ldap] needs: pip install 'wheelgate[ldap]'")
+            require_extra("ldap3", "ldap")
             from wheelgate.auth.providers import ldap
 
             self.ldap = ldap.Directory(settings.ldap, trusting(filter(None, [settings.ca_file])))

@@ -8,7 +8,7 @@ from pathlib import Path
 from yarl import URL
 
 from wheelgate.config.indexes import RemoteSettings
-from wheelgate.config.text import read_text
+from wheelgate.config.secrets import read_secret
 from wheelgate.core.errors import ConfigError
 from wheelgate.upstream.http.netrc_file import read_netrc
 
@@ -75,7 +75,9 @@ class Credentials:
         return None
 
     def _read(self) -> dict[tuple[str, str, int | None], str]:
-        password, token = self._secret("password"), self._secret("token")
+        where = f"index.{self._name}"
+        password = read_secret(self._settings, "password", where)
+        token = read_secret(self._settings, "token", where, trim=True)
         headers: dict[tuple[str, str, int | None], str] = {}
         for url in self._urls:
             if token is not None:
@@ -88,23 +90,6 @@ class Credentials:
             if header:
                 headers |= dict.fromkeys(origins_of(url), header)
         return headers
-
-    def _secret(self, key: str) -> str | None:
-        value: str | None = getattr(self._settings, key)
-        if file := getattr(self._settings, f"{key}_file"):
-            value = read_text(file).strip()
-        elif variable := getattr(self._settings, f"{key}_env"):
-            value = os.environ.get(variable)
-            if value is None:
-                raise ConfigError(
-                    f"index.{self._name}.{key}_env names {variable}, which is not set"
-                )
-            value = value.strip("\r\n")
-        if value and key == "token":
-            value = value.strip()
-        if value is not None and (not value or not value.isprintable()):
-            raise ConfigError(f"The {key} for index.{self._name} must be one line of text")
-        return value
 
     def _from_netrc(self, url: URL) -> str | None:
         if self._netrc is None:
