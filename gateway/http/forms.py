@@ -16,6 +16,7 @@ from wheelgate.store.blobs.temp_files import Digests, TempFile
 MAX_FIELDS = 10_000
 MAX_FIELD_BYTES = Size(32 * MIB)
 """All fields together. Only a few short ones are kept; the file's own metadata has the rest."""
+MAX_ATTESTATIONS = Size(MIB)
 MAX_KEPT_FIELD = 4 * KIB
 WRITE_AT = 512 * KIB
 _KEPT = {":action", "name", "version", "filetype", "requires_python", *FORM_DIGESTS}
@@ -53,6 +54,8 @@ class UploadForm:
     def __init__(self, target: TempFile, limit: Size, before_file: Callable[["UploadForm"], None]):
         """`before_file` can refuse the upload from the fields so far, before a byte is stored."""
         self.fields: dict[str, str] = {}
+        self.attestations = b""
+        """PEP 740. Far longer than any other field that is kept."""
         self.filename = ""
         self.digests = Digests()
         self._target = target
@@ -111,6 +114,10 @@ class UploadForm:
             if self._file_bytes > self._limit:
                 raise _too_large(self._limit)
             self._unwritten.append(bytes(event))
+        elif self._name == "attestations":
+            self.attestations += event
+            if len(self.attestations) > MAX_ATTESTATIONS:
+                raise TooLarge(f"The form's attestations are larger than {MAX_ATTESTATIONS}")
         elif self._name in _KEPT:
             self._value += event
             if len(self._value) > MAX_KEPT_FIELD:

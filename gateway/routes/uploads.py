@@ -7,7 +7,6 @@ from wheelgate.core.errors import DiskFull, Invalid, NotAllowed
 from wheelgate.core.grants import Action
 from wheelgate.core.names import normalise
 from wheelgate.gateway.http import permissions
-from wheelgate.gateway.http.attested_form import AttestedForm
 from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.forms import UploadForm
 from wheelgate.gateway.http.routing import At, Route
@@ -53,7 +52,7 @@ class UploadRoutes:
                 context.principal.require(Action.UPLOAD, index, normalise(form.fields["name"]))
 
         with self._store.temp_dir.new() as target:
-            form = AttestedForm(target, limit, check_early)
+            form = UploadForm(target, limit, check_early)
             await form.read(context.request, self._settings.idle_timeout)
             if form.fields.get(":action", "file_upload") != "file_upload":
                 raise Invalid("The only :action is file_upload")
