@@ -1,28 +1,59 @@
-"""Pins, which keep cached files from eviction."""
+"""Pins, which keep cached files from eviction, and the inputs that asked for them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from wheelgate.core.names import NormalizedName
+from wheelgate.store.db.changes import files_of, invalidate
 from wheelgate.store.db.schema import cached_files
+from wheelgate.store.tables import state
 
 _c = cached_files.c
 
 
-def pin(connection: Connection, index: str, project: NormalizedName, filename: str) -> bool:
-    """Pin a file. False when it is not cached."""
+def _inputs_key(index: str, project: str, filename: str) -> str:
+    return f"pinned-for {index}/{project}/{filename}"
+
+
+def pin(
+    connection: Connection,
+    index: str,
+    project: NormalizedName,
+    filename: str,
+    inputs: Iterable[str] = (),
+) -> bool:
+    """Pin a file, and add to the inputs that asked for it. False when it is not cached."""
     where = _c.index_name == index, _c.project == project, _c.filename == filename
-    return bool(
-        connection.execute(cached_files.update().where(*where).values(pinned=True)).rowcount
-    )
+    was_pinned = connection.scalar(select(_c.pinned).where(*where))
+    if was_pinned is None:
+        return False
+    key = _inputs_key(index, project, filename)
+    if not was_pinned:
+        connection.execute(cached_files.update().where(*where).values(pinned=True))
+        state.remove(connection, key)  # Left by a copy that was purged.
+        invalidate(connection, files_of(index), project)
+    known = asked_by(connection, index, project, filename)
+    if (names := sorted({*known, *inputs})) != known:
+        state.put(connection, key, names)
+    return True
+
+
+def asked_by(connection: Connection, index: str, project: str, filename: str) -> list[str]:
+    """The inputs that a pinned file was prefetched for, such as `shop/uv.lock`."""
+    return state.get(connection, _inputs_key(index, project, filename), list[str]) or []
 
 
 def unpin(
     connection: Connection, indexes: Collection[str], projects: Collection[NormalizedName]
 ) -> int:
     """With no `projects`, all of them. Says how many files were pinned."""
-    statement = cached_files.update().where(_c.pinned, _c.index_name.in_(indexes))
+    where = [_c.pinned, _c.index_name.in_(indexes)]
     if projects:
-        statement = statement.where(_c.project.in_(projects))
-    return connection.execute(statement.values(pinned=False)).rowcount
+        where.append(_c.project.in_(projects))
+    rows = connection.execute(select(_c.index_name, _c.project, _c.filename).where(*where)).all()
+    for row in rows:
+        state.remove(connection, _inputs_key(*row))
+    for index, project in {(row.index_name, row.project) for row in rows}:
+        invalidate(connection, files_of(index), project)
+    return connection.execute(cached_files.update().where(*where).values(pinned=False)).rowcount

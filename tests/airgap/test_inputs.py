@@ -164,7 +164,7 @@ def test_which_wheels_fit(platform, fitting, other):
     assert not target.fits(f"a-1-{other}.whl")
 
 
-@pytest.mark.parametrize("platform", ["win32", "linux_ppc64le", "amiga", "x86_64-linux-android"])
+@pytest.mark.parametrize("platform", ["win32", "macos-s390x", "amiga", "x86_64-linux-android"])
 def test_an_unknown_platform_is_never_guessed(platform):
     with pytest.raises(WheelgateError, match="not a known platform"):
         Target.parse("3.12", platform)

@@ -43,3 +43,33 @@ def test_a_target_with_no_patch_number_stands_for_each_patch_release(requires):
 def test_two_platforms_in_one_are_refused(platform):
     with pytest.raises(Invalid, match="not a known platform"):
         Target.parse("3.12", platform)
+
+
+WHEELS = {
+    "3.13-linux": "cp39-abi3-manylinux2014_x86_64",
+    "3.13t-linux": "cp313-cp313t-manylinux2014_x86_64",
+    "pypy3.11-linux": "pp311-pypy311_pp73-manylinux2014_x86_64",
+    "3.12-linux-i686": "cp312-cp312-manylinux1_i686",
+    "3.12-armv7-unknown-linux-gnueabihf": "cp312-cp312-manylinux2014_armv7l",
+    "3.12-musl-armv7l": "cp312-cp312-musllinux_1_1_armv7l",
+    "3.12-linux_ppc64le": "cp312-cp312-manylinux2014_ppc64le",
+    "3.12-linux-s390x": "cp312-cp312-manylinux_2_17_s390x",
+    "3.12-linux-2.39-riscv64": "cp312-cp312-manylinux_2_31_riscv64",
+    "3.12-windows-arm64": "cp312-cp312-win_arm64",
+    "3.12-windows-x86": "cp312-cp312-win32",
+}
+
+
+@pytest.mark.parametrize("name", WHEELS)
+def test_each_target_takes_its_own_wheel_and_no_other(name):
+    target = Target.parse(name)
+    for fits in (target.fits, target.always_fits):
+        assert [tag for tag in WHEELS.values() if fits(f"a-1-{tag}.whl")] == [WHEELS[name]]
+        assert fits("a-1-py3-none-any.whl")
+    assert Target.parse(*str(target).split()) == target
+
+
+@pytest.mark.parametrize("python", ["3.12t", "pypy3.13t"])
+def test_free_threading_needs_a_python_that_has_it(python):
+    with pytest.raises(Invalid, match="does not exist"):
+        Target.parse(python, "linux")
