@@ -40,6 +40,8 @@ async def _has_arrived(db: Database, indexes: Indexes, miss: Miss) -> bool:
     for name in indexes.graph.containing(miss.index_name):
         found = await indexes[name].look_up(Query(miss.project, stored_only=True))
         for file in found.page.files if found.page else ():
+            if file.layer == miss.index_name and file.filename not in cached:
+                continue  # Only its metadata is here.
             if not miss.version:
                 return True
             # A file that was here before the miss is not the one that was asked for.

@@ -9,6 +9,7 @@ from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Offline
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.model import (
+    METADATA,
     NO_FILE,
     QUARANTINED,
     Exclusion,
@@ -95,9 +96,8 @@ class CachedIndex:
         if self.offline or any("sha256" not in file.hashes for file in page.files):
             inputs = None
             dependencies += (self._db.watch(files_of(self.name), query.project),)
-            cached = await self._db.read(
-                cached_files.of_project, self.name, query.project, *query.filenames
-            )
+            names = *query.filenames, *(name + METADATA for name in query.filenames)
+            cached = await self._db.read(cached_files.of_project, self.name, query.project, *names)
         offered, excluded = await compute(len(page.files) / 10, partial(self._offer, page, cached))
         # A private index keeps a name that it has lost, so that no public namesake steps in.
         is_gone = (
@@ -126,7 +126,7 @@ class CachedIndex:
             if file.quarantined:
                 rule = f"the upstream of {self.name} quarantined {page.name}, then removed this"
                 excluded.append(Exclusion(file, rule))
-            elif self.offline and not is_cached(file, cached.get(file.filename)):
+            elif self.offline and not _is_listed_offline(file, cached):
                 excluded.append(Exclusion(file, NOT_CACHED))
             elif not reason:
                 files.append(file)
@@ -161,6 +161,16 @@ class CachedIndex:
 
     async def close(self) -> None:
         await self._cache.close()
+
+
+def _is_listed_offline(file: File, cached: dict[str, CachedFile]) -> bool:
+    """Pinned metadata is enough for a wheel: a universal resolver needs no more of it."""
+    if is_cached(file, cached.get(file.filename)):
+        return True
+    row = cached.get(file.filename + METADATA)
+    return (
+        file.filename.endswith(".whl") and row is not None and row.pinned and is_cached(file, row)
+    )
 
 
 def _with_learned_hash(file: File, cached: CachedFile | None) -> File:

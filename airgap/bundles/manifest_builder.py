@@ -83,6 +83,7 @@ class ManifestBuilder:
         self._sent = {need for entry in earlier for need in required_members(entry)}
         self._judged: set[_Place] = set()
         self._hidden: set[_Place] = set()
+        self._metadata_only: set[_Place] = set()
 
     async def cached_projects(self) -> list[tuple[str, NormalizedName]]:
         projects = self._projects(await self._db.read(exports.snapshot))
@@ -93,7 +94,9 @@ class ManifestBuilder:
         snapshot = await self._db.read(exports.snapshot)
         projects = self._projects(snapshot)
         for (index, project), files in sorted(projects.items()):
-            decision = await self._scope.policy.decide(index, project, *files)
+            decision = await self._scope.policy.decide(
+                index, project, *{name.removesuffix(METADATA) for name in files}
+            )
             is_cached = index in self._scope.sources
             if is_cached and not await self._add_page(index, project, decision, spool):
                 continue
@@ -114,6 +117,12 @@ class ManifestBuilder:
         cached = [e for e in (*sent, *_cached(snapshot)) if e.index in self._scope.sources]
         hosted = [e for e in _hosted(snapshot) if e.index not in self._scope.sources]
         files: list[FileEntry] = [*cached, *hosted]
+        stored = {row[:3] for row in snapshot.cached}
+        self._metadata_only = {
+            (index, project, name)
+            for index, project, name in stored
+            if (index, project, name.removesuffix(METADATA)) not in stored
+        }
         for entry in files:
             if entry.index in self._scope.policy.trees and self._covers(entry):
                 found[entry.index, entry.project][entry.filename] = entry
@@ -132,8 +141,10 @@ class ManifestBuilder:
     def _covers(self, entry: FileEntry) -> bool:
         scope = self._scope
         ref = FileRef(entry.index, entry.project, entry.filename.removesuffix(METADATA))
-        is_chosen = entry.index in scope.indexes and (scope.files is None or ref in scope.files)
-        return is_chosen or entry.identity in self._earlier
+        is_wanted = (
+            scope.files is None or ref in scope.files or _place(entry) in self._metadata_only
+        )
+        return (entry.index in scope.indexes and is_wanted) or entry.identity in self._earlier
 
     def _is_included(self, entry: FileEntry, decision: Decision) -> bool:
         """Whether the entry goes into the bundle. Notes what follows from the decision."""
@@ -293,8 +304,11 @@ def _without_blocked(packed: bytes, decision: Decision) -> bytes:
 def _cached(snapshot: Snapshot) -> Iterator[CachedEntry]:
     cached = {row[:3] for row in snapshot.cached}
     for row in snapshot.cached:
-        # A resolver leaves metadata of files that it did not choose.
-        if (row.index_name, row.project, row.filename.removesuffix(METADATA)) in cached:
+        # A resolver leaves metadata of files that it did not choose, but does not pin it.
+        if (
+            row.pinned
+            or (row.index_name, row.project, row.filename.removesuffix(METADATA)) in cached
+        ):
             yield CachedEntry(*row[:6])
 
 

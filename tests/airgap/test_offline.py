@@ -3,6 +3,7 @@ import pytest
 from tests.airgap.commands import report, wheelgate
 from tests.support.dists import wheel
 from tests.support.gateway import standard
+from wheelgate.store.tables import cached_files
 
 
 @pytest.mark.field_case(42)
@@ -37,3 +38,22 @@ async def test_misses_become_the_next_transfer(gap, upstream):
     await gap.carry("1.tar")
     assert [miss["requirement"] for miss in await report(gap.far, "misses", "--clear")] == ["typo"]
     assert (await wheelgate(gap.far, "misses")).out == ""
+
+
+async def test_pinned_metadata_crosses_without_its_wheel(gap, upstream):
+    wanted, stray = wheel("windows-only"), wheel("windows-only", "2.0")
+    upstream.add(wanted, stray)
+    app = gap.near.running.app
+    for dist in (wanted, stray):
+        assert await gap.near.is_ok(dist.path("main") + ".metadata")
+    await app.indexes.cached_files["pypi"].close(5)
+    rows = await app.store.db.read(cached_files.of_project, "pypi", "windows-only")
+    pinned = rows[wanted.filename + ".metadata"]._replace(pinned=True)
+    await app.store.db.write(cached_files.save, pinned)
+    assert (await gap.carry("1.tar"))["files"] == 0
+
+    assert list(await gap.far.files("windows-only")) == [wanted.filename]
+    assert (await gap.far.get(wanted.path("main") + ".metadata")).body == wanted.metadata
+    for method in ("GET", "HEAD"):
+        assert (await gap.far.request(method, wanted.path("main"))).status == 503
+    assert [m["requirement"] for m in await report(gap.far, "misses")] == ["windows-only==1.0"]
