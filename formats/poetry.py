@@ -7,6 +7,7 @@ from msgspec import Struct
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import fold
 from wheelgate.formats.requirements import RequirementSet
+from wheelgate.formats.selection import Selection
 
 Table = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
 _OWN_SOURCES = {"git", "path", "url", "file"}
@@ -22,6 +23,7 @@ class Poetry(Struct, rename="kebab"):
     name: str = ""
     dependencies: Table = {}
     dev_dependencies: Table = {}
+    extras: dict[str, list[str]] = {}
     group: dict[str, _Group] = {}
 
     def requires_python(self) -> str:
@@ -41,19 +43,24 @@ class Poetry(Struct, rename="kebab"):
             if _OWN_SOURCES & choice.keys()
         }
 
-    def requirements(self, requirement_set: RequirementSet) -> tuple[list[str], list[list[str]]]:
+    def requirements(
+        self, requirement_set: RequirementSet, selection: Selection
+    ) -> tuple[list[str], list[list[str]]]:
         """The main, extra and group requirements. Problems go in `requirement_set`."""
         main: list[str] = []
         groups = []
+        optional = {fold(n) for e in selection.extras.among(self.extras) for n in self.extras[e]}
         for name, choice in _choices(self.dependencies):
-            if choice.get("optional"):
-                groups.append(_convert(name, choice, requirement_set))
-            else:
+            if not choice.get("optional"):
                 main += _convert(name, choice, requirement_set)
-        for table in (self.dev_dependencies, *(each.dependencies for each in self.group.values())):
-            groups.append(
-                [text for each in _choices(table) for text in _convert(*each, requirement_set)]
-            )
+            elif selection.extras.is_all or fold(name) in optional:
+                groups.append(_convert(name, choice, requirement_set))
+        tables = [(name, group.dependencies) for name, group in self.group.items()]
+        for name, table in (("dev", self.dev_dependencies), *tables):
+            if table and selection.groups.takes(name):
+                groups.append(
+                    [text for each in _choices(table) for text in _convert(*each, requirement_set)]
+                )
         return main, groups
 
 

@@ -1,15 +1,17 @@
 """The requirements, pins and notes that every kind of prefetch input is parsed into."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct, field
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.model import HASH_LENGTHS
-from wheelgate.core.names import SUFFIXES, NormalizedName, normalise
+from wheelgate.core.names import SUFFIXES, NormalizedName, normalise, parse_version
 
 SEPARATELY = "# wheelgate: these need not install together"
 Hashes = frozenset[tuple[str, str]]
@@ -70,6 +72,8 @@ def parse_hashes(texts: Iterable[str]) -> Hashes:
 def parse_requirement(text: str) -> Requirement:
     try:
         return Requirement(text.strip())
+    except RecursionError:
+        raise Invalid("a requirement's marker is nested too deeply") from None
     except InvalidRequirement as error:
         reason = str(error).partition("\n")[0]
         shown = re.sub(r"://.*", "://...", text.strip()[:200])  # A URL may hold a password.
@@ -93,6 +97,26 @@ def add_requirement(
             raise Invalid(f"{requirement.name} has hashes, so it must be pinned with ==")
         key = NormalizedName(requirement.name), exact[0]
         requirement_set.hashes[key] = requirement_set.hashes.get(key, frozenset()) | hashes
+
+
+def allow_several_versions(requirement_set: RequirementSet) -> None:
+    """Let each version of a project that is pinned to several be resolved by itself."""
+    pinned: dict[tuple[str, str], dict[str, Version]] = defaultdict(dict)
+    for text in requirement_set.requirements:
+        requirement = parse_requirement(text)
+        for each in requirement.specifier:
+            if each.operator in ("==", "===") and (version := parse_version(each.version)):
+                pinned[requirement.name, str(requirement.marker or "")][text] = version
+    several = {key: pins for key, pins in pinned.items() if len(set(pins.values())) > 1}
+    if not several or requirement_set.alternatives:
+        return
+    apart = {text for pins in several.values() for text in pins}
+    rest = [text for text in requirement_set.requirements if text not in apart]
+    for (name, marker), pins in several.items():
+        span = f"{name}>={min(pins.values()).public},<={max(pins.values()).public}"
+        rest.append(f"{span}; {marker}" if marker else span)
+        requirement_set.notes.append(f"it pins several versions of {name}, and each is fetched")
+    requirement_set.alternatives = [rest, *([text] for text in sorted(apart))]
 
 
 def is_location(text: str) -> bool:

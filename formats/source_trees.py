@@ -1,20 +1,21 @@
 """What a pyproject.toml or an sdist declares, read without running any of it."""
 
-import configparser
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import fold, version_order
 from wheelgate.core.units import MIB
 from wheelgate.formats.archives import DAMAGE, open_members, read_metadata
 from wheelgate.formats.core_metadata import parse_fields
-from wheelgate.formats.lock_files import parse_toml
+from wheelgate.formats.lock_files.common import parse_toml
 from wheelgate.formats.poetry import Poetry
 from wheelgate.formats.requirements import (
     RequirementSet,
@@ -23,6 +24,8 @@ from wheelgate.formats.requirements import (
     parse_requirement,
     unreachable_reason,
 )
+from wheelgate.formats.selection import Selection
+from wheelgate.formats.setup_cfg import listed, parse_setup_cfg
 
 MAX_DECLARATION = MIB
 DEFAULT_BUILD = ["setuptools>=40.8.0", "wheel"]
@@ -33,7 +36,8 @@ _WANTED = re.compile(
 _LISTS_REQUIREMENTS = re.compile(r"(.*[-_])?(dependencies|deps)|requires(-extra)?|overrides")
 _READ = re.compile(
     r"tool\.(poetry\.(group\..+\.|dev-)?dependencies"
-    r"|(uv|pdm|rye)\.dev-dependencies|uv\.constraint-dependencies)"
+    r"|(uv|pdm|rye)\.dev-dependencies|uv\.constraint-dependencies"
+    r"|setuptools\.dynamic\..+|hatch\.build\.(targets\.wheel\.)?(hooks\.[^.]+\.)?dependencies)"
 )
 _ASKED_FOR_WHEN_EDITABLE = {"hatchling.build": ["editables~=0.3"], "pdm.backend": ["editables"]}
 
@@ -43,7 +47,9 @@ class _BuildSystem(Struct, rename="kebab"):
     build_backend: str = ""
 
 
-class _Project(Struct, rename="kebab"):
+class Project(Struct, rename="kebab"):
+    """The [project] table."""
+
     name: str = ""
     requires_python: str = ""
     dependencies: list[str] = []
@@ -65,7 +71,25 @@ class _Rye(Struct, rename="kebab"):
     dev_dependencies: list[str] = []
 
 
+class _Files(Struct):
+    file: str | list[str]
+
+    def requirements(self, read: Callable[[str], str]) -> list[str]:
+        names = [self.file] if isinstance(self.file, str) else self.file
+        return [text for name in names for text in listed(f"{read(name)}\n")]
+
+
+class _Dynamic(Struct, rename="kebab"):
+    dependencies: _Files | None = None
+    optional_dependencies: dict[str, _Files] = {}
+
+
+class _Setuptools(Struct):
+    dynamic: _Dynamic = field(default_factory=_Dynamic)
+
+
 class _Tools(Struct):
+    setuptools: _Setuptools = field(default_factory=_Setuptools)
     uv: _Uv = field(default_factory=_Uv)
     pdm: _Pdm = field(default_factory=_Pdm)
     rye: _Rye = field(default_factory=_Rye)
@@ -76,42 +100,61 @@ class Pyproject(Struct, rename="kebab"):
     """A pyproject.toml file."""
 
     build_system: _BuildSystem = field(default_factory=_BuildSystem)
-    project: _Project | None = None
+    project: Project | None = None
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
     tool: dict[str, Any] = {}
     """Checked only when it is used: an sdist builds whatever other tools' tables hold."""
 
     def build_requirements(self, is_editable: bool = False) -> list[str]:
         more = _ASKED_FOR_WHEN_EDITABLE.get(self.build_system.build_backend, [])
-        return [*self.build_system.requires, *(more if is_editable else ())]
+        is_hatch = self.build_system.build_backend == "hatchling.build"
+        hooks = _hatch_requirements(self.tool) if is_hatch else ()
+        return [*self.build_system.requires, *(more if is_editable else ()), *hooks]
+
+    def lists_dependencies(self) -> bool:
+        """Whether all of them are here, and none is left for a build to tell."""
+        poetry = self._tools().poetry
+        if self.project is None:
+            return bool(self.dependency_groups or poetry.dependencies or poetry.group)
+        is_dynamic = {"dependencies", "optional-dependencies"} & set(self.project.dynamic)
+        return not is_dynamic or bool(poetry.dependencies)
+
+    def with_files(self, read: Callable[[str], str]) -> "Pyproject":
+        """With the dynamic dependencies that setuptools would take from files."""
+        dynamic, project = self._tools().setuptools.dynamic, self.project
+        if project is None:
+            return self
+        known: dict[str, Any] = {}
+        if dynamic.dependencies and "dependencies" in project.dynamic:
+            known["dependencies"] = dynamic.dependencies.requirements(read)
+        if dynamic.optional_dependencies and "optional-dependencies" in project.dynamic:
+            extras = dynamic.optional_dependencies.items()
+            known["optional_dependencies"] = {name: e.requirements(read) for name, e in extras}
+        rest = [name for name in project.dynamic if name.replace("-", "_") not in known]
+        return replace(self, project=replace(project, dynamic=rest, **known))
 
     def requires_python(self) -> str:
         poetry, stated = self._tools().poetry, self.project and self.project.requires_python
         return stated or (poetry.requires_python() if "python" in poetry.dependencies else "")
 
-    def requirement_set(self) -> RequirementSet:
-        """Its dependencies, with every extra and group."""
+    def requirement_set(self, selection: Selection | None = None) -> RequirementSet:
+        """Its dependencies, with the selected extras and groups."""
+        selection = selection or Selection()
         project, tools, requirement_set = (
-            self.project or _Project(),
+            self.project or Project(),
             self._tools(),
             RequirementSet(),
         )
-        main, groups = tools.poetry.requirements(requirement_set)
-        is_poetry = bool(tools.poetry.dependencies or tools.poetry.group)
-        is_bare = self.project is None and not self.dependency_groups and not is_poetry
-        is_dynamic = {"dependencies", "optional-dependencies"} & set(project.dynamic)
-        if is_bare or (is_dynamic and not tools.poetry.dependencies):
+        main, groups = tools.poetry.requirements(requirement_set, selection)
+        if not self.lists_dependencies():
             requirement_set.unreachable.append(
-                "its dependencies are not all listed under [project]; prefetch its lock file"
+                "its dependencies are not all listed there; prefetch its lock file"
             )
         # Poetry's table can give a source to a dependency that is listed under [project].
         sourced = tools.poetry.own_sources()
-        listed = [t for t in project.dependencies if not sourced or _name_in(t) not in sourced]
-        base = self._add(requirement_set, tools, [*listed, *main])
-        groups += [*project.optional_dependencies.values(), *tools.pdm.dev_dependencies.values()]
-        groups += [tools.uv.dev_dependencies, tools.rye.dev_dependencies]
-        for group in self.dependency_groups.values():
-            groups.append([each for each in group if isinstance(each, str)])
+        own = [t for t in project.dependencies if not sourced or _name_in(t) not in sourced]
+        base = self._add(requirement_set, tools, [*own, *main])
+        groups += self._selected(project, tools, selection)
         requirement_set.alternatives = [
             base + self._add(requirement_set, tools, group) for group in groups if group
         ]
@@ -120,6 +163,32 @@ class Pyproject(Struct, rename="kebab"):
         ]
         requirement_set.notes += [f"{key} is not read" for key in _unread(self.tool)]
         return requirement_set
+
+    def _selected(self, project: Project, tools: _Tools, selection: Selection) -> list[list[str]]:
+        """The selected extras and groups, and those that they include."""
+        tables: dict[tuple[str, str], list[str | dict[str, str]]] = defaultdict(list)
+        for name, texts in project.optional_dependencies.items():
+            tables["extra", fold(name)] += texts
+        for groups in (self.dependency_groups, tools.pdm.dev_dependencies):
+            for name, entries in groups.items():
+                tables["group", fold(name)] += entries
+        if dev := [*tools.uv.dev_dependencies, *tools.rye.dev_dependencies]:
+            tables["group", "dev"] += dev
+        choices = {"extra": selection.extras, "group": selection.groups}
+        waiting = [key for key in tables if choices[key[0]].takes(key[1])]
+        taken: dict[tuple[str, str], list[str]] = {}
+        for key in waiting:
+            if key in taken:
+                continue
+            taken[key] = []
+            for entry in tables[key]:
+                if isinstance(entry, dict):
+                    waiting.append(("group", fold(entry.get("include-group", ""))))
+                    continue
+                taken[key].append(entry)
+                if fold(entry.partition("[")[0].strip()) == fold(project.name):
+                    waiting += [("extra", fold(e)) for e in sorted(parse_requirement(entry).extras)]
+        return list(taken.values())
 
     def _tools(self) -> _Tools:
         try:
@@ -146,6 +215,20 @@ class Pyproject(Struct, rename="kebab"):
             elif name != own_name:
                 add_requirement(requirement_set, text)
         return requirement_set.requirements[before:]
+
+
+def _hatch_requirements(tools: dict[str, Any]) -> list[str]:
+    """What hatchling asks for as it runs: the dependencies of its wheel builder and hooks."""
+
+    def table(parent: object, *keys: str) -> dict[str, Any]:
+        for key in keys:
+            parent = parent.get(key) if isinstance(parent, dict) else None
+        return parent if isinstance(parent, dict) else {}
+
+    builders = [table(tools, "hatch", "build"), table(tools, "hatch", "build", "targets", "wheel")]
+    hooks = [table(each, "hooks", name) for each in builders for name in table(each, "hooks")]
+    lists = (each.get("dependencies") for each in (*builders, *hooks))
+    return [str(text) for each in lists if isinstance(each, list) for text in each]
 
 
 def _name_in(requirement: str) -> str:
@@ -196,7 +279,7 @@ def read_sdist(archive: IO[bytes], filename: str) -> Sdist:
     requires = fields.get("requires_dist") or list(_egg_requires(texts.get("requires.txt", "")))
     if (project := pyproject.project) and "dependencies" not in project.dynamic:
         requires, is_known = requires or project.dependencies, True
-    build = [*pyproject.build_requirements(), *_setup_requires(texts.get("setup.cfg", ""))]
+    build = [*pyproject.build_requirements(), *setup_requires(texts.get("setup.cfg", ""))]
     return Sdist(requires, fields.get("requires_python"), build, is_known, "setup.py" not in texts)
 
 
@@ -219,13 +302,8 @@ def _egg_requires(text: str) -> Iterator[str]:
             yield f"{line}; {condition}" if condition else line
 
 
-def _setup_requires(text: str) -> list[str]:
-    parser = configparser.ConfigParser(
-        interpolation=None, strict=False, inline_comment_prefixes="#"
-    )
-    with suppress(configparser.Error):
-        parser.read_string(text)
-        listed = parser.get("options", "setup_requires")
-        # setuptools' rule: one to a line, or all on one line between semicolons.
-        return [each for each in listed.split("\n" if "\n" in listed else ";") if each.strip()]
+def setup_requires(text: str) -> list[str]:
+    """Those of a setup.cfg. One that cannot be read may belong to other tools, and has none."""
+    with suppress(Invalid):
+        return listed(parse_setup_cfg(text).setup_requires)
     return []

@@ -14,13 +14,14 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from aiohttp import web
 
 from wheelgate.airgap.prefetch.source import PrefetchSource
 from wheelgate.core.errors import Blocked, Invalid, NotFound, WheelgateError
 from wheelgate.core.model import File
-from wheelgate.core.names import NormalizedName, normalise, parse_version, version_of
+from wheelgate.core.names import NormalizedName, file_type, normalise, parse_version, version_of
 from wheelgate.formats.requirements import Pin, RequirementSet
 from wheelgate.formats.simple_render import JSON
 from wheelgate.formats.targets import Target
@@ -52,13 +53,29 @@ def releases(
     return found
 
 
+class Everywhere(NamedTuple):
+    """In place of a target: every platform, and every Python from 3.`minor` on."""
+
+    minor: int
+
+
+def all_releases(project: NormalizedName, files: list[File]) -> dict[str, list[list[File]]]:
+    """By version, the wheels and then the sdists, each with those that are not yanked first."""
+    found: dict[str, tuple[list[File], list[File]]] = defaultdict(lambda: ([], []))
+    for file in sorted(files, key=lambda file: bool(file.yanked)):
+        version, kind = parse_version(version_of(file.filename, project)), file_type(file.filename)
+        if version and kind in ("wheel", "sdist"):
+            found[str(version)][kind == "sdist"].append(file)
+    return {version: list(filter(None, tiers)) for version, tiers in found.items()}
+
+
 class Resolver:
     """Runs uv, and serves it the private view of the index."""
 
     def __init__(self, source: PrefetchSource, targets: list[Target]) -> None:
         self.port = 0
         self._source = source
-        self._targets = targets
+        self._targets: list[Target | Everywhere] = list(targets)
         self._secret = secrets.token_hex(16)
         self._slots = asyncio.Semaphore(RESOLVERS)
         self._reasons: dict[NormalizedName, str] = {}
@@ -68,24 +85,33 @@ class Resolver:
         page = f"/{self._secret}/{{target}}/{{project}}/"
         return [web.get(page, self._handle), web.get(page + "{version}/{filename}", self._handle)]
 
-    async def choices(self, project: NormalizedName, target: Target) -> dict[str, list[list[File]]]:
+    async def choices(
+        self, project: NormalizedName, target: Target | Everywhere
+    ) -> dict[str, list[list[File]]]:
         async def work() -> dict[str, list[list[File]]]:
             files = await self._source.files(project)
+            if isinstance(target, Everywhere):
+                return await asyncio.to_thread(all_releases, project, files)
             return await asyncio.to_thread(releases, project, files, target)
 
         return await self._source.once(("choices", project, target), work)
 
     async def resolve(
-        self, requirements: list[str], requirement_set: RequirementSet, target: Target
+        self, requirements: list[str], requirement_set: RequirementSet, target: Target | Everywhere
     ) -> list[Pin]:
         """Resolve `requirements` under the constraints of `requirement_set`."""
-        inputs = "\n".join(sorted(set(requirements))), "\n".join(requirement_set.constraints)
+        if target not in self._targets:
+            self._targets.append(target)
+        lists = sorted(set(requirements)), requirement_set.constraints
+        inputs = tuple("\n".join(_for_uv(each, target)) for each in lists)
         key = "resolve", inputs, requirement_set.prereleases, target
         return await self._source.once(
-            key, lambda: self._run(*inputs, requirement_set.prereleases, target)
+            key, lambda: self._run(inputs[0], inputs[1], requirement_set.prereleases, target)
         )
 
-    async def _run(self, wanted: str, constraints: str, pre: bool, target: Target) -> list[Pin]:
+    async def _run(
+        self, wanted: str, constraints: str, pre: bool, target: Target | Everywhere
+    ) -> list[Pin]:
         index = f"http://127.0.0.1:{self.port}/{self._secret}/{self._targets.index(target)}/"
         async with self._slots:
             with tempfile.TemporaryDirectory() as folder:
@@ -94,7 +120,7 @@ class Resolver:
                 code, out, err = await _uv(folder, index, target, pre)
         if code:
             raise Unresolvable(self._explain(err))
-        lines = (line.partition("==") for line in out.split())
+        lines = (line.split()[0].partition("==") for line in out.splitlines() if line.strip())
         return [Pin(normalise(name), version) for name, _, version in lines]
 
     def _explain(self, err: str) -> str:
@@ -117,10 +143,12 @@ class Resolver:
             if version:
                 requires, python = await self._source.requires(project, choices[version][0][0])
                 # uv knows only the oldest patch release, so it hears just of what rules out all.
-                python = None if target.runs(python) else python
+                if isinstance(target, Target) and target.runs(python):
+                    python = None
+                requires = _for_uv(requires, target)
                 return web.Response(text=_metadata(project, version, requires, python))
             await self._note_exclusions(project, bool(choices))
-            return web.json_response(_page(project, choices), content_type=JSON)
+            return web.json_response(_page(project, choices, target), content_type=JSON)
         except WheelgateError as error:
             # Only a definite answer may steer the resolution. uv stops at a 400, with no retry.
             is_definite = isinstance(error, NotFound | Blocked) and not version
@@ -137,11 +165,19 @@ class Resolver:
             )
 
 
-def _page(project: NormalizedName, choices: dict[str, list[list[File]]]) -> dict[str, object]:
+def _for_uv(requirements: list[str], target: Target | Everywhere) -> list[str]:
+    return list(map(target.for_uv, requirements)) if isinstance(target, Target) else requirements
+
+
+def _page(
+    project: NormalizedName, choices: dict[str, list[list[File]]], target: Target | Everywhere
+) -> dict[str, object]:
     files = []
     for version, tiers in choices.items():
         name = f"{project.replace('-', '_')}-{version}-py3-none-any.whl"
         entry = {"filename": name, "url": f"{version}/{name}", "hashes": {}, "core-metadata": True}
+        if isinstance(target, Everywhere) and (python := tiers[0][0].requires_python):
+            entry["requires-python"] = python
         files.append(entry | {"yanked": bool(tiers[0][0].yanked)})
     return {"meta": {"api-version": "1.0"}, "name": project, "files": files}
 
@@ -156,18 +192,24 @@ def _metadata(
     )
 
 
-async def _uv(folder: str, index: str, target: Target, pre: bool) -> tuple[int | None, str, str]:
+async def _uv(
+    folder: str, index: str, target: Target | Everywhere, pre: bool
+) -> tuple[int | None, str, str]:
     # Imported late: `bundle export` loads this module too, and resolves nothing without --lock.
     from uv import find_uv_bin
 
     # None of the user's settings: they could name another index, or a proxy.
     env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
     env |= {"HOME": folder, "UV_DEFAULT_INDEX": index, "UV_HTTP_TIMEOUT": str(TIMEOUT)}
+    if isinstance(target, Everywhere):
+        where = [f"3.{target.minor}", "--universal"]
+    else:
+        where = [target.versions[0], "--python-platform", target.platform.triple]
     process = await asyncio.create_subprocess_exec(
         *(find_uv_bin(), "pip", "compile", "wanted.txt", "--constraints", "limits.txt"),
         *("--no-build", "--no-config", "--no-python-downloads", "--cache-dir", "cache"),
         *("--no-header", "--no-annotate", "--color", "never", "--python", sys.executable),
-        *("--python-version", target.versions[0], "--python-platform", target.platform.triple),
+        *("--python-version", *where),
         *(("--prerelease", "allow") if pre else ()),
         cwd=folder,
         env=env,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wheelgate.core.errors import DiskFull, NotFound
-from wheelgate.core.model import Content, File, Lookup, Query
+from wheelgate.core.model import METADATA, Content, File, Lookup, Query
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.formats.requirements import Hashes
@@ -17,7 +17,7 @@ from wheelgate.store.blobs.content import as_path
 from wheelgate.store.blobs.copying import Progress, copy
 from wheelgate.store.blobs.temp_files import disk_errors
 from wheelgate.store.store import Store
-from wheelgate.store.tables import pins
+from wheelgate.store.tables import cached_files, pins
 
 T = TypeVar("T")
 DOWNLOADS = 32
@@ -96,17 +96,41 @@ class PrefetchSource:
         digests = await copy(await self._content(project, file), None, others)
         return any(digests[name] == digest for name, digest in hashes if name in others)
 
-    async def fetch_and_pin(self, project: NormalizedName, file: File) -> None:
+    async def fetch_and_pin(self, project: NormalizedName, file: File, asked_by: str) -> None:
         """Return once the file is stored, and pinned if it is a cached one."""
 
         async def work() -> None:
             await self._content(project, file)
-            if self.fetching and file.layer in self._indexes.cached_files:
-                pinned = await self._store.db.write(pins.pin, file.layer, project, file.filename)
-                if not pinned:
-                    raise _evicted(file)
+            await self._pin(project, file, "", asked_by)
 
-        await self.once(("keep", file.layer, project, file.filename), work)
+        await self.once(("keep", file.layer, project, file.filename, asked_by), work)
+
+    async def pin_metadata(self, project: NormalizedName, file: File, asked_by: str) -> bool:
+        """Store and pin a wheel's metadata. False if that is needless, as the wheel is here."""
+        cache = self._indexes.cached_files.get(file.layer)
+        if cache is None or (file.filename in await self.pinned(project, file.layer)):
+            return False
+        if self.fetching:
+            async with self._slots:
+                await cache.fetch_metadata(project, file)
+            await self._pin(project, file, METADATA, asked_by)
+        elif not (await cache.stored(project, file, METADATA) or await cache.stored(project, file)):
+            raise NotFound(f"the metadata of {file.filename} is not cached")
+        return True
+
+    async def pinned(self, project: NormalizedName, layer: str) -> set[str]:
+        """The names of a project's pinned files and metadata."""
+        rows = await self._store.db.read(cached_files.of_project, layer, project)
+        return {name for name, row in rows.items() if row.pinned}
+
+    async def asked_by(self, project: NormalizedName, layer: str, filename: str) -> list[str]:
+        return await self._store.db.read(pins.asked_by, layer, project, filename) or ["a bundle"]
+
+    async def _pin(self, project: NormalizedName, file: File, suffix: str, asked_by: str) -> None:
+        if self.fetching and file.layer in self._indexes.cached_files:
+            name = file.filename + suffix
+            if not await self._store.db.write(pins.pin, file.layer, project, name, [asked_by]):
+                raise _evicted(file)
 
     async def requires(self, project: NormalizedName, file: File) -> tuple[list[str], str | None]:
         """Its Requires-Dist and its Requires-Python."""

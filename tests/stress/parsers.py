@@ -24,6 +24,7 @@ from wheelgate.formats.core_metadata import parse_fields, parse_metadata, summar
 from wheelgate.formats.lock_files import parse_lock
 from wheelgate.formats.packed_pages import pack, unpack
 from wheelgate.formats.requirement_files import parse_requirements
+from wheelgate.formats.selection import Selection
 from wheelgate.formats.simple_parse import parse_page, parse_project_list
 from wheelgate.formats.simple_render import page_html, page_json
 from wheelgate.formats.source_trees import parse_pyproject, read_sdist
@@ -123,7 +124,7 @@ def requirements(data):
 
 def locks(data):
     name, _, text = data.decode(errors="replace").partition("\n")
-    parse_lock(name, text).select(Target.parse("3.12", "linux"))
+    parse_lock(name, text).select(Target.parse("3.12", "linux"), Selection())
 
 
 def settings(data):

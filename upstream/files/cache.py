@@ -122,6 +122,10 @@ class CachedFiles:
         with self._meter.noting_failure():
             return await self._metadata.get(project, file)
 
+    async def fetch_metadata(self, project: NormalizedName, file: File) -> None:
+        """Return once the metadata is cached, if there is room for it."""
+        await self._metadata.keep(project, file)
+
     async def metadata_before_file(self, project: NormalizedName, file: File) -> bytes:
         """For a client that will download the file next, which can then spare the ranged reads."""
         with self._meter.noting_failure():

@@ -90,6 +90,11 @@ class MetadataCache:
         work = partial(self._get, project, file)
         return await self._getting.share(self._stored.key(project, file), work)
 
+    async def keep(self, project: NormalizedName, file: File) -> None:
+        """Return once the metadata is stored, if there is room for it."""
+        await self.get(project, file)
+        await self._saving.wait_for(self._stored.key(project, file))
+
     async def confirm(self, project: NormalizedName, file: File) -> None:
         """Replace stored metadata that no hash vouches for, if the cached wheel disagrees.
 
