@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from wheelgate.config.text import read_text
+from wheelgate.airgap.prefetch.local_projects import (
+    YAML,
+    build_requirement_set,
+    build_requirements,
+    check_size,
+    declaration,
+    errors_naming,
+    read_input,
+    read_project,
+)
 from wheelgate.core.errors import Invalid, WheelgateError
 from wheelgate.core.names import printable
-from wheelgate.core.units import MIB, Size
 from wheelgate.formats.conda import left_out, parse_environment
 from wheelgate.formats.lock_files import Lock, is_lock, parse_lock
 from wheelgate.formats.lock_files.pdm import PdmLock
@@ -23,32 +29,24 @@ from wheelgate.formats.requirements import (
     LocalProject,
     Pin,
     RequirementSet,
-    add_requirement,
     allow_several_versions,
     redact_variables,
 )
-from wheelgate.formats.scripts import OPENING, parse_script
+from wheelgate.formats.scripts import OPENING
 from wheelgate.formats.selection import Selection
-from wheelgate.formats.setup_cfg import listed, parse_setup_cfg
 from wheelgate.formats.source_trees import (
     Project,
     Pyproject,
-    parse_pyproject,
-    setup_requires,
 )
 from wheelgate.formats.targets import Target
 from wheelgate.store.blobs.copying import file_errors
 
-MAX_INPUT = Size(64 * MIB)
-MAX_DECLARATION = Size(MIB)
-"""For a setup.cfg or an environment.yml, which people write."""
 MAX_INCLUDED = 1000
 UNDERSTOOD = (
     "prefetch reads uv.lock, poetry.lock, pdm.lock, Pipfile.lock, pixi.lock, pylock.toml, "
     "pyproject.toml, setup.cfg, environment.yml, requirements files, scripts with a "
     f"`{OPENING}` block, and a directory that has any of them"
 )
-_YAML = (".yml", ".yaml")
 _NOT_INPUTS = re.compile(r"pipfile|pixi\.toml|setup\.py|.*\.(json|ini|md|rst|ipynb|whl|zip|gz)")
 _FOUND_LOCKS = re.compile(r"(uv|poetry|pdm|pipfile|pixi)\.lock|pylock(\..+)?\.toml|.+\.py\.lock")
 _PROJECT_LOCKS = re.compile(r"(uv|poetry|pdm)\.lock|pylock\.toml")
@@ -83,28 +81,6 @@ class Input(NamedTuple):
     needs: list[TargetRequirements]
 
 
-@contextmanager
-def _errors_naming(path: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise Invalid(f"{path}: {error}") from error
-
-
-def _check_size(path: Path) -> None:
-    limit = MAX_DECLARATION if path.suffix.lower() in (".cfg", *_YAML) else MAX_INPUT
-    if path.is_file() and path.stat().st_size > limit:
-        raise Invalid(f"{path} is larger than {limit}")
-
-
-def _read(path: Path) -> str:
-    _check_size(path)
-    text = read_text(path)
-    if "\0" in text:
-        raise Invalid(f"{path} is not UTF-8; it may be UTF-16, so save it as UTF-8")
-    return text
-
-
 def read_requirements(path: Path, targets: list[Target]) -> list[TargetRequirements]:
     """Read a file's or a directory's requirements for each target, with every extra and group."""
     first, *others = read_inputs(path, targets, Selection())
@@ -126,9 +102,11 @@ def read_inputs(path: Path, targets: list[Target], selection: Selection) -> list
     if not path.is_dir():
         return [Input(_name(path, path.parent), _read_file(path, targets, selection))]
     inputs = [Input(_name(f, path), _read_file(f, targets, selection)) for f in _find(path)]
-    if project := next((f for n in _PROJECT_FILES if (f := path / n).is_file()), None):
-        build = _build_requirements(path, LocalProject(".", is_editable=True))
-        if not _has_lock(path) and not _declaration(path):
+    project = next((file for n in _PROJECT_FILES if (file := path / n).is_file()), None)
+    # uv's lock says whether the project is built, and so has asked for the back end already.
+    if project and not (path / "uv.lock").is_file():
+        build = build_requirements(path, LocalProject(".", is_editable=True))
+        if not _has_lock(path) and not declaration(path):
             unknown = "only a build can tell its dependencies"
             (build.notes if inputs else build.unreachable).append(unknown)
         needs = TargetRequirements(str(project), unlocked=[build], builds=[build])
@@ -159,61 +137,19 @@ def _find(folder: Path) -> list[Path]:
         if _FOUND_LOCKS.fullmatch(name) or _FOUND_LISTS.fullmatch(name) or _is_script(file):
             found.append(file)
     found += [file for file in _files(folder / "requirements") if file.suffix.lower() == ".txt"]
-    if not _has_lock(folder) and (declaration := _declaration(folder)):
-        found.append(declaration)
+    if not _has_lock(folder) and (declared := declaration(folder)):
+        found.append(declared)
     return found
 
 
 def _is_script(file: Path) -> bool:
-    if file.suffix.lower() != ".py" or file.with_name(f"{file.name}.lock").is_file():
-        return False
+    is_locked = file.with_name(f"{file.name}.lock").is_file()
+    return file.suffix.lower() == ".py" and not is_locked and _has_block(file)
+
+
+def _has_block(file: Path) -> bool:
     with file_errors("read", file), file.open(encoding="utf-8-sig", errors="replace") as lines:
         return any(line.rstrip() == OPENING for line in lines)
-
-
-def _declaration(folder: Path) -> Path | None:
-    """The file in which a project lists its dependencies, if it does."""
-    pyproject, setup = folder / "pyproject.toml", folder / "setup.cfg"
-    parsed = _project(pyproject) if pyproject.is_file() else Pyproject()
-    with _errors_naming(pyproject):
-        if parsed.project is not None and parsed.lists_dependencies():
-            return pyproject
-    if setup.is_file() and _project(setup).lists_dependencies():
-        return setup
-    return pyproject if parsed.lists_dependencies() else None
-
-
-def _project(path: Path) -> Pyproject:
-    """A pyproject.toml, or the one that a setup.cfg or a script amounts to."""
-
-    def read(name: str) -> str:
-        return _read(path.parent / name)
-
-    text = _read(path)
-    with _errors_naming(path):
-        if path.suffix.lower() == ".toml":
-            return parse_pyproject(text).with_files(read)
-        if path.suffix.lower() != ".cfg":
-            return parse_script(text)
-        setup = parse_setup_cfg(text)
-        # With no such list, it may be in setup.py.
-        is_dynamic = setup.install_requires is None and (
-            not setup.name or _passes_requirements(path.with_name("setup.py"))
-        )
-        project = Project(
-            setup.name,
-            setup.python_requires,
-            listed(setup.install_requires or "", read),
-            {name: listed(value, read) for name, value in setup.extras_require.items()},
-            ["dependencies"] if is_dynamic else [],
-        )
-        return Pyproject(project=project)
-
-
-def _passes_requirements(setup_py: Path) -> bool:
-    _check_size(setup_py)
-    with file_errors("read", setup_py):
-        return setup_py.is_file() and b"install_requires" in setup_py.read_bytes()
 
 
 def _read_file(path: Path, targets: list[Target], selection: Selection) -> list[TargetRequirements]:
@@ -227,7 +163,7 @@ def _read_file(path: Path, targets: list[Target], selection: Selection) -> list[
         is_project = name.endswith((".toml", ".cfg", ".py"))
         needs = _from_project(path, selection) if is_project else _from_list(path)
     except Invalid as error:
-        if _KNOWN.fullmatch(name):
+        if _KNOWN.fullmatch(name) or (name.endswith(".py") and _has_block(path)):
             raise
         raise Invalid(f"{error}. {UNDERSTOOD}") from None
     unfit = [RequirementSet(unreachable=[f"it is for Python {needs.requires_python}"])]
@@ -238,11 +174,11 @@ def _read_file(path: Path, targets: list[Target], selection: Selection) -> list[
 
 
 def _from_project(path: Path, selection: Selection) -> TargetRequirements:
-    project, suffix = _project(path), path.suffix.lower()
+    project, suffix = read_project(path), path.suffix.lower()
     builds = []
     if suffix == ".cfg":
-        builds = [_build_requirements(path.parent, LocalProject(".", is_editable=True))]
-    with _errors_naming(path):
+        builds = [build_requirements(path.parent, LocalProject(".", is_editable=True))]
+    with errors_naming(path):
         if suffix == ".toml":
             if "pyproject" not in path.name.lower() and project == Pyproject():
                 raise Invalid("it has none of the tables of a pyproject.toml")
@@ -258,9 +194,9 @@ def _from_project(path: Path, selection: Selection) -> TargetRequirements:
 def _from_list(path: Path) -> TargetRequirements:
     """A requirements file, or the pip list of a conda environment."""
     needs, lines, notes = TargetRequirements(str(path)), None, []
-    if path.suffix.lower() in _YAML:
-        text = _read(path)
-        with _errors_naming(path):
+    if path.suffix.lower() in YAML:
+        text = read_input(path)
+        with errors_naming(path):
             environment = parse_environment(text)
         lines, notes = environment.pip_lines(), left_out(environment.conda_packages())
         needs.requires_python = environment.requires_python()
@@ -273,20 +209,13 @@ def _from_list(path: Path) -> TargetRequirements:
     return needs
 
 
-def build_requirement_set(requirements: list[str]) -> RequirementSet:
-    requirement_set = RequirementSet()
-    for text in requirements:
-        add_requirement(requirement_set, text)
-    return requirement_set
-
-
 def _read_lock(path: Path, targets: list[Target], selection: Selection) -> list[TargetRequirements]:
-    text = _read(path)
-    with _errors_naming(path):
+    text = read_input(path)
+    with errors_naming(path):
         lock = parse_lock(path.name, text)
         releases = lock.releases()
     if isinstance(lock, PdmLock) and (file := path.with_name("pyproject.toml")).is_file():
-        lock.extras = list((_project(file).project or Project()).optional_dependencies)
+        lock.extras = list((read_project(file).project or Project()).optional_dependencies)
     python = lock.requires_python if isinstance(lock, UvLock | Pylock) else ""
     whole = TargetRequirements(str(path), requires_python=python, releases=releases)
     return [_from_lock(path, lock, target, selection, whole) for target in targets]
@@ -295,25 +224,11 @@ def _read_lock(path: Path, targets: list[Target], selection: Selection) -> list[
 def _from_lock(
     path: Path, lock: Lock, target: Target, selection: Selection, whole: TargetRequirements
 ) -> TargetRequirements:
-    with _errors_naming(path):
+    with errors_naming(path):
         locked = lock.select(target, selection)
-    builds = [_build_requirements(path.parent, folder) for folder in locked.folders]
+    builds = [build_requirements(path.parent, folder) for folder in locked.folders]
     said = RequirementSet(unreachable=locked.unreachable, notes=locked.notes)
     return replace(whole, pins=locked.pins, unlocked=[said, *builds], builds=builds)
-
-
-def _build_requirements(base: Path, folder: LocalProject) -> RequirementSet:
-    file = base / folder.path / "pyproject.toml"
-    setup = file.with_name("setup.cfg")
-    if not any(each.is_file() for each in (file, setup, file.with_name("setup.py"))):
-        return RequirementSet(
-            notes=[f"{file} is not there, so that project's build requirements are unknown"]
-        )
-    text = _read(file) if file.is_file() else ""
-    more = setup_requires(_read(setup)) if setup.is_file() else []
-    with _errors_naming(file):
-        declared = parse_pyproject(text).build_requirements(folder.is_editable)
-        return build_requirement_set([*declared, *more])
 
 
 def _from_requirements(
@@ -335,10 +250,10 @@ def _from_requirements(
         if path is first and pip_list is not None:
             data, place = "\n".join(pip_list).encode(), f"{path}, in its pip list"
         else:
-            _check_size(path)
+            check_size(path)
             with file_errors("read", path):
                 data, place = path.read_bytes(), str(path)
-        with _errors_naming(place):
+        with errors_naming(place):
             parsed = parse_requirements(data, os.environ)
         variables |= parsed.variables
         _merge(whole, parsed.requirement_set, constrains)
@@ -349,7 +264,7 @@ def _from_requirements(
             is_here = pip_list is None and Path(folder.path, "pyproject.toml").is_file()
             base = Path() if is_here else path.parent
             _merge(whole, _dependencies(base / folder.path), constrains)
-            builds.append(_build_requirements(base, folder))
+            builds.append(build_requirements(base, folder))
     if not (whole.requirements or whole.unreachable or builds):
         whole.notes.append("it lists no requirements")
     allow_several_versions(whole)
@@ -357,13 +272,13 @@ def _from_requirements(
 
 
 def _dependencies(folder: Path) -> RequirementSet:
-    file = _declaration(folder) or folder / "pyproject.toml"
+    file = declaration(folder) or folder / "pyproject.toml"
     if not file.is_file():
         return RequirementSet(
             unreachable=[f"{folder} has no pyproject.toml or setup.cfg that lists its dependencies"]
         )
-    project = _project(file)
-    with _errors_naming(file):
+    project = read_project(file)
+    with errors_naming(file):
         requirement_set = project.requirement_set()
     requirement_set.alternatives = []
     return requirement_set

@@ -13,9 +13,9 @@ from msgspec import Struct, field
 from wheelgate.airgap.prefetch.inputs import (
     Input,
     TargetRequirements,
-    build_requirement_set,
     read_inputs,
 )
+from wheelgate.airgap.prefetch.local_projects import build_requirement_set
 from wheelgate.airgap.prefetch.resolver import Resolver, Unresolvable, open_resolver
 from wheelgate.airgap.prefetch.source import PrefetchSource
 from wheelgate.airgap.prefetch.universal import Universal, lacking_newer

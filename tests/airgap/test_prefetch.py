@@ -4,6 +4,7 @@ import pytest
 
 from tests.airgap.commands import blob_of, report, wheelgate
 from tests.support.dists import sdist, wheel
+from wheelgate.store.tables import pins
 
 HATCHLING = b'[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
 
@@ -192,3 +193,39 @@ async def test_requires_python_holds_whether_the_page_or_the_file_says_it(gate, 
     upstream.add(wheel("pkg", "3.0"), requires_python=">=3.10")
     upstream.add(wheel("pkg", "4.0"), yanked=True)
     assert only(await fetch(gate, "pkg", "--python", "3.9"), "files") == names(fitting)
+
+
+async def test_several_versions_of_one_project_are_each_fetched(gate, upstream):
+    dists = [wheel("pkg", "1.0"), wheel("pkg", "2.0"), wheel("app", requires=["pkg"])]
+    upstream.add(*dists, wheel("pkg", "3.0"))
+    assert only(await fetch(gate, "pkg==1.0\napp\nPKG==2.0"), "files") == names(*dists)
+
+
+async def test_markers_hold_for_targets_that_uv_has_no_name_for(gate, upstream):
+    requires = ["big; platform_machine == 's390x'", "cffi; implementation_name != 'pypy'"]
+    dists = [wheel("app", requires=requires), wheel("big"), wheel("jit")]
+    upstream.add(*dists)
+    text = "app\njit; 'PyPy' == platform_python_implementation\nsse; 'x86' in platform_machine"
+    result = await fetch(gate, text, "--python=pypy3.11", "--platform=linux-s390x")
+    assert cached(result) == {"pypy3.11 linux-s390x": names(*dists)}
+
+
+async def test_a_pin_knows_the_inputs_that_asked_for_it(gate, upstream):
+    source = sdist("source", members={"pyproject.toml": HATCHLING})
+    upstream.add(source, backend := wheel("hatchling"))
+    (gate.folder / "shop").mkdir()
+    (gate.folder / "shop" / "uv.lock").write_text(uv_lock(source))
+    await fetch(gate, "source", gate.folder / "shop")
+    asking = pins.asked_by, "pypi", "hatchling", backend.filename
+    db = gate.running.app.store.db
+    assert set(await db.read(*asking)) == {"shop/uv.lock", f"{gate.folder.name}/requirements.txt"}
+    await report(gate, "unpin", "--all")
+    assert await db.read(*asking) == []
+
+
+async def test_a_misspelled_extra_is_refused(gate):
+    (gate.folder / "setup.cfg").write_text(
+        "[options]\ninstall_requires =\n[options.extras_require]\ncolor = tint"
+    )
+    ran = await wheelgate(gate, "prefetch", "setup.cfg", "--extra", "colour", code=1)
+    assert "No input has the extra colour; they have color" in ran.err

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from tests.airgap import test_more_inputs as more_inputs
 from tests.support.dists import sdist, wheel
 from wheelgate.config.indexes import Policy
 from wheelgate.config.loading import load
@@ -20,11 +21,14 @@ from wheelgate.core.names import possible_projects
 from wheelgate.formats import changelog, installers, json_api, osv, pep381
 from wheelgate.formats.archives import read_metadata
 from wheelgate.formats.bundles import decode_manifest
+from wheelgate.formats.conda import parse_environment
 from wheelgate.formats.core_metadata import parse_fields, parse_metadata, summary_of
 from wheelgate.formats.lock_files import parse_lock
 from wheelgate.formats.packed_pages import pack, unpack
 from wheelgate.formats.requirement_files import parse_requirements
+from wheelgate.formats.scripts import parse_script
 from wheelgate.formats.selection import Selection
+from wheelgate.formats.setup_cfg import listed, parse_setup_cfg
 from wheelgate.formats.simple_parse import parse_page, parse_project_list
 from wheelgate.formats.simple_render import page_html, page_json
 from wheelgate.formats.source_trees import parse_pyproject, read_sdist
@@ -124,7 +128,21 @@ def requirements(data):
 
 def locks(data):
     name, _, text = data.decode(errors="replace").partition("\n")
-    parse_lock(name, text).select(Target.parse("3.12", "linux"), Selection())
+    lock = parse_lock(name, text)
+    lock.releases()
+    lock.select(Target.parse("3.12", "linux"), Selection())
+
+
+def declarations(data):
+    text = data.decode(errors="replace")
+    if text.startswith("#"):
+        parse_script(text).requirement_set()
+    elif text.startswith("["):
+        listed(parse_setup_cfg(text).install_requires or "")
+    else:
+        environment = parse_environment(text)
+        MACHINE.runs(environment.requires_python())
+        parse_requirements("\n".join(environment.pip_lines()).encode(), {})
 
 
 def settings(data):
@@ -195,7 +213,8 @@ PARSERS = {
         b'{"format": 1, "source": "%b", "sequence": 1, '
         b'"members": [], "changed": [], "unchanged": []}' % (b"a" * 64),
     ],
-    locks: [seed.encode() for seed in LOCKS],
+    locks: [seed.encode() for seed in (*LOCKS, *map("\n".join, more_inputs.LOCKS.items()))],
+    declarations: [seed.encode() for seed in more_inputs.LISTS.values()],
     settings: [
         b'data_dir = "~/d"\nmirrors = ["http://a"]\n'
         b'[index.a]\nupstream = "http://u:p@b:1/"\nttl = "1s"\n'
