@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from wheelgate.core.model import Query
+from wheelgate.config.rules import parse_rule
+from wheelgate.core.model import File, Query
 from wheelgate.core.names import same_version, version_of
 from wheelgate.core.times import iso
 from wheelgate.formats.requirements import SEPARATELY
@@ -27,12 +28,27 @@ async def outstanding(db: Database, indexes: Indexes) -> list[OutstandingMiss]:
             f"{m.project}=={m.version}" if m.version else m.project, m.index_name, iso(m.at)
         )
         for m in await db.read(misses.every)
-        if not await _has_arrived(db, indexes, m)
+        if not (await _is_withdrawn(indexes, m) or await _has_arrived(db, indexes, m))
     ]
 
 
 async def clear_misses(db: Database) -> None:
     await db.write(misses.clear)
+
+
+async def _is_withdrawn(indexes: Indexes, miss: Miss) -> bool:
+    """Whether it was withdrawn or is blocked, so that asking for it would be in vain."""
+    rules = await indexes.rules.get()
+    for index, filename in rules.withdrawn.get(miss.project, {}):
+        is_same = not miss.version or same_version(miss.version, version_of(filename, miss.project))
+        if index == miss.index_name and is_same:
+            return True
+    if miss.index_name not in indexes.graph:
+        return False
+    blocks = rules.blocks(miss.project, indexes.origins(miss.index_name))
+    sdist = File(f"{miss.project}-{miss.version or 0}.tar.gz", miss.index_name, "", {})
+    block = blocks.of_file(sdist) if blocks else None
+    return block is not None and bool(miss.version or not parse_rule(block.rule).versions)
 
 
 async def _has_arrived(db: Database, indexes: Indexes, miss: Miss) -> bool:

@@ -1,23 +1,27 @@
-"""The bundle format: its manifest and its tar layout. docs/air-gap.md describes both."""
+"""The bundle format: its manifest and its tar layout. docs/bundles.md describes both."""
 
 import hashlib
 import tarfile
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from wheelgate.core.errors import Invalid
-from wheelgate.core.names import NormalizedName
+from wheelgate.core.names import ROOT, NormalizedName
 from wheelgate.core.units import MIB, Size
+from wheelgate.formats.osv import SEVERITIES, Advisory
 
-FORMAT = 1
+FORMAT = 2
+COUNTERSIGNATURES = "countersignatures"
 MANIFEST, SIGNATURE = "manifest.json", "manifest.sig"
-SIGNATURE_SIZE = 64
+SIGNATURE_SIZE, KEY_SIZE = 64, 32
+_SLOT = KEY_SIZE + SIGNATURE_SIZE
 MAX_MANIFEST = Size(256 * MIB)
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
+MAX_COUNTERSIGNATURES = BLOCK // _SLOT
 _MTIME = 946_684_800
 
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
@@ -85,7 +89,56 @@ class OverrideEntry(_Entry, frozen=True, tag="override"):
     yanked: Text | None = None
 
 
-Entry = PageEntry | CachedEntry | HostedEntry | NameEntry | OverrideEntry
+class WithdrawalEntry(_Entry, frozen=True, tag="withdrawal"):
+    """A manifest entry for a file that was exported, and must not be served."""
+
+    filename: Text
+    reason: Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")] | None = None
+    """None for a withdrawal that has ended."""
+    sha256: Sha256 | None = None
+
+
+class AdvisoryEntry(_Entry, frozen=True, tag="advisories"):
+    """A manifest entry for the advisories about any version of a project."""
+
+    advisories: list[Advisory] | None = None
+    """None when the exporter no longer has a source that covers it."""
+
+    def __post_init__(self) -> None:
+        for each in self.advisories or ():
+            if each.project != self.project or each.severity not in SEVERITIES:
+                raise ValueError("an advisory has another project, or an unknown severity")
+
+
+class BlockEntry(Struct, frozen=True, tag_field="kind", tag="block", omit_defaults=True):
+    """A manifest entry for a block, which is about every index."""
+
+    index: ClassVar[str] = ""
+    project: ClassVar[NormalizedName] = ROOT
+    rule: Text
+    hosted: bool = False
+    reason: Text | None = None
+    """None for a block that has ended."""
+
+    @property
+    def identity(self) -> Key:
+        return "BlockEntry", "hosted" * self.hosted, ROOT, self.rule
+
+
+RuleEntry = WithdrawalEntry | AdvisoryEntry | BlockEntry
+Entry = PageEntry | CachedEntry | HostedEntry | NameEntry | OverrideEntry | RuleEntry
+
+
+class FileNote(Struct, frozen=True, omit_defaults=True):
+    """What the exporter tells the approver about a file. An import does not use it."""
+
+    index: Text
+    project: NormalizedName
+    filename: Text
+    license: Text | None = None
+    is_spdx: bool = False
+    inputs: tuple[Text, ...] = ()
+    """The lock and requirements files that asked for it."""
 
 
 class Member(NamedTuple):
@@ -114,6 +167,7 @@ class Manifest(Struct, kw_only=True):
     changed: list[Entry] = field(default_factory=list)
     unchanged: list[Entry] = field(default_factory=list)
     """What earlier bundles carried, so that the next export needs only this manifest."""
+    notes: list[FileNote] = field(default_factory=list)
 
 
 class _Versioned(Struct):
@@ -145,11 +199,40 @@ def encode_manifest(manifest: Manifest) -> bytes:
 
 def decode_manifest(data: bytes) -> Manifest:
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
-            raise Invalid(f"The bundle is in format {version}; this wheelgate knows only {FORMAT}")
-        return msgspec.json.decode(data, type=Manifest)
+        if (version := msgspec.json.decode(data, type=_Versioned).format) not in (1, FORMAT):
+            raise Invalid(f"The bundle is in format {version}; this wheelgate knows 1 and {FORMAT}")
+        manifest = msgspec.json.decode(data, type=Manifest)
+        _check(manifest)
+        return manifest
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The bundle's manifest cannot be read: {error}") from error
+
+
+def _check(manifest: Manifest) -> None:
+    """Refuse what would let an import do other than a list of the changes says."""
+    entries = manifest.changed + manifest.unchanged
+    if len({entry.identity for entry in entries}) < len(entries):
+        raise ValueError("it has two entries for one thing")
+    if manifest.unchanged and not manifest.since:
+        raise ValueError("it restates entries, but follows no bundle")
+    needed = {need for entry in manifest.changed for need in required_members(entry)}
+    if any(m.folder != "metadata" and m[:2] not in needed for m in manifest.members):
+        raise ValueError("it holds content that none of its changes names")
+
+
+def encode_countersignatures(signatures: list[tuple[bytes, bytes]]) -> bytes:
+    """Public keys with their signatures, in one block that can be rewritten in place."""
+    if len(signatures) > MAX_COUNTERSIGNATURES:
+        raise Invalid(f"A bundle holds at most {MAX_COUNTERSIGNATURES} countersignatures")
+    return b"".join(key + signature for key, signature in signatures).ljust(BLOCK, b"\0")
+
+
+def decode_countersignatures(block: bytes) -> list[tuple[bytes, bytes]]:
+    slots = (block[n * _SLOT : (n + 1) * _SLOT] for n in range(MAX_COUNTERSIGNATURES))
+    found = [(slot[:KEY_SIZE], slot[KEY_SIZE:]) for slot in slots if any(slot[KEY_SIZE:])]
+    if encode_countersignatures(found) != block or not all(any(key) for key, _ in found):
+        raise Invalid("The bundle's countersignatures are damaged or altered")
+    return found
 
 
 def header(name: str, size: int) -> bytes:
@@ -164,7 +247,7 @@ def padding(size: int) -> bytes:
 
 
 def manifest_size(block: bytes) -> int | None:
-    """The manifest's size, from a bundle's first block; None if it is not a bundle."""
+    """The manifest's size, from its header; None if the block is anything else."""
     try:
         size = tarfile.TarInfo.frombuf(block, "utf-8", "replace").size
     except tarfile.HeaderError:
@@ -172,6 +255,8 @@ def manifest_size(block: bytes) -> int | None:
     return size if 0 <= size <= MAX_MANIFEST and block == header(MANIFEST, size) else None
 
 
-def tar_size(manifest_bytes: int, members: list[Member]) -> int:
-    sizes = [manifest_bytes, SIGNATURE_SIZE, *(member.size for member in members)]
+def tar_size(manifest_bytes: int, manifest: Manifest) -> int:
+    sizes = [manifest_bytes, SIGNATURE_SIZE, *(member.size for member in manifest.members)]
+    if manifest.format > 1:
+        sizes.append(BLOCK)
     return sum(BLOCK + size + -size % BLOCK for size in sizes) + len(END)

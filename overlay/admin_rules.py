@@ -1,4 +1,4 @@
-"""The blocks and waivers in force, as each process holds them."""
+"""The blocks, withdrawals and waivers in force, as each process holds them."""
 
 import hashlib
 import time
@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from wheelgate.core.model import File
 from wheelgate.core.names import NormalizedName, version_of
 from wheelgate.overlay.rules import Rules, first_match
-from wheelgate.store.tables import rules
+from wheelgate.store.tables import rules, transfers
 from wheelgate.store.tables.rules import SHA256, Block, Waiver
 
 
@@ -29,7 +29,13 @@ class ProjectBlocks(NamedTuple):
     fingerprint: str
 
 
+class Withdrawal(Block):
+    """A block of one file in one index, which a bundle brought. Its `rule` is the filename."""
+
+
 def citation(block: Block) -> str:
+    if isinstance(block, Withdrawal):
+        return f"withdrawn by a bundle ({block.reason})"
     return f'block "{block.rule}" ({block.reason})'
 
 
@@ -44,6 +50,14 @@ class AdminRules:
         self._names = Rules({rule for rule, _ in self._by_name})
         self._waivers = {w[:2]: w for w in rules.waivers_after(connection, time.time())}
         self._waived = Rules({rule for _, rule in self._waivers})
+        delivered = transfers.delivered_rules(connection).values()
+        self.advised = {index for each in delivered for index in each.advised}
+        """The indexes that bundles have brought advisories for."""
+        self.withdrawn: dict[NormalizedName, dict[tuple[str, str], Block]] = {}
+        """By project, and then by index and filename."""
+        for index, project, filename, reason in (w for d in delivered for w in d.withdrawals):
+            withdrawal = Withdrawal(filename, False, reason, "", 0)
+            self.withdrawn.setdefault(project, {})[index, filename] = withdrawal
 
     def blocks(self, project: NormalizedName, origins: Origins) -> ProjectBlocks | None:
         named = {
@@ -52,7 +66,8 @@ class AdminRules:
             for is_hosted, applies in ((False, origins.public), (True, origins.hosted))
             if applies and (block := self._by_name.get((rule.text, is_hosted)))
         }
-        if not (named or (self.by_hash and any(origins))):
+        withdrawn = self.withdrawn.get(project, {})
+        if not (named or ((self.by_hash or withdrawn) and any(origins))):
             return None
         ordered = [named[text][0] for text in sorted(named)]
 
@@ -63,9 +78,11 @@ class AdminRules:
 
         def of_file(file: File) -> Block | None:
             by_name = of_version(version_of(file.filename, project)) if named else None
-            return by_name or self.by_hash.get(file.sha256 or "")
+            block = by_name or self.by_hash.get(file.sha256 or "")
+            return block or withdrawn.get((file.layer, file.filename))
 
-        return ProjectBlocks(of_file, f"{sorted(b for _, b in named.values())} {self._hashes}")
+        by_rule = sorted(block for _, block in named.values())
+        return ProjectBlocks(of_file, f"{by_rule} {self._hashes} {sorted(withdrawn.items())}")
 
     def waivers(self, index: str, project: NormalizedName) -> list[Waiver]:
         found = (self._waivers.get((index, rule.text)) for rule in self._waived.of(project))

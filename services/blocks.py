@@ -65,25 +65,25 @@ class Blocks:
         self, principal: Principal, rule: str, reason: str, is_hosted: bool = False
     ) -> BlockOutcome:
         principal.require(Action.ADMIN, None)
-        rule, is_hosted = _block_key(rule, is_hosted)
+        rule, is_hosted = block_key(rule, is_hosted)
         block = Block(rule, is_hosted, clean_reason(reason, True), principal.name, time.time())
 
         def write(connection: Connection) -> list[str]:
             rules.save(connection, block)
-            return self._announce(
-                connection, "block", principal.actor, rule, is_hosted, block.reason
+            return announce(
+                connection, self._indexes, "block", principal.actor, rule, is_hosted, block.reason
             )
 
         return BlockOutcome(_block_view(block), await self._db.write(write))
 
     async def unblock(self, principal: Principal, rule: str, is_hosted: bool = False) -> str:
         principal.require(Action.ADMIN, None)
-        rule, is_hosted = _block_key(rule, is_hosted)
+        rule, is_hosted = block_key(rule, is_hosted)
 
         def write(connection: Connection) -> None:
             if not rules.remove_block(connection, rule, is_hosted):
                 raise NotFound(f"There is no {'hosted ' * is_hosted}block with the rule {rule}")
-            self._announce(connection, "unblock", principal.actor, rule, is_hosted, None)
+            announce(connection, self._indexes, "unblock", principal.actor, rule, is_hosted, None)
 
         await self._db.write(write)
         return rule
@@ -137,33 +137,34 @@ class Blocks:
         principal.require(Action.ADMIN, None)
         return list(map(_waiver_view, await self._db.read(rules.waivers_after, time.time())))
 
-    def _announce(
-        self,
-        connection: Connection,
-        kind: EventKind,
-        actor: Actor,
-        rule: str,
-        is_hosted: bool,
-        reason: str | None,
-    ) -> list[str]:
-        """Tells webhooks by an event, and mirrors by the journal. Returns the names it missed."""
-        project = rules.exact_project(rule)
-        events.record(
-            connection, kind, actor, project=project, subject=rule, reason=reason, hosted=is_hosted
-        )
-        entries, missed = [], set()
-        for index, name in rules.hosted_projects(connection, rule):
-            if index not in self._indexes.graph:
-                continue
-            if is_hosted or rule.startswith(SHA256) or self._indexes.origins(index).public:
-                entries.append(journal.Entry(index, name, None, kind))
-            else:
-                missed.add(name)
-        journal.append(connection, actor, entries)
-        return sorted(missed)
+
+def announce(
+    connection: Connection,
+    indexes: Indexes,
+    kind: EventKind,
+    actor: Actor,
+    rule: str,
+    is_hosted: bool,
+    reason: str | None,
+) -> list[str]:
+    """Tells webhooks by an event, and mirrors by the journal. Returns the names it missed."""
+    project = rules.exact_project(rule)
+    events.record(
+        connection, kind, actor, project=project, subject=rule, reason=reason, hosted=is_hosted
+    )
+    entries, missed = [], set()
+    for index, name in rules.hosted_projects(connection, rule):
+        if index not in indexes.graph:
+            continue
+        if is_hosted or rule.startswith(SHA256) or indexes.origins(index).public:
+            entries.append(journal.Entry(index, name, None, kind))
+        else:
+            missed.add(name)
+    journal.append(connection, actor, entries)
+    return sorted(missed)
 
 
-def _block_key(text: str, is_hosted: bool) -> tuple[str, bool]:
+def block_key(text: str, is_hosted: bool) -> tuple[str, bool]:
     """A hash is blocked wherever it is."""
     lowered = text.strip().lower()
     if re.fullmatch(r"(sha256[:=])?[0-9a-f]{64}", lowered):

@@ -14,6 +14,8 @@ from wheelgate.core.model import NO_FILE, Lookup, Query
 from wheelgate.core.names import NameSet, NormalizedName, version_of, version_order
 from wheelgate.formats.osv import SEVERITIES, Advisory, with_aliases
 from wheelgate.overlay.registry import Indexes
+from wheelgate.store.db.changes import LOCAL
+from wheelgate.store.tables import transfers
 
 
 class Vulnerability(Struct, frozen=True):
@@ -65,6 +67,26 @@ def sources(indexes: Indexes, index: str) -> list[str]:
     return [name for name in indexes.graph.tree(index) if name in indexes.advisories]
 
 
+async def delivered_layers(indexes: Indexes, index: str) -> list[str]:
+    """The layers of an index that bundles have brought advisories for."""
+    advised = (await indexes.rules.get()).advised
+    return [name for name in indexes.graph.tree(index) if name in advised] if advised else []
+
+
+async def has_source(indexes: Indexes, index: str) -> bool:
+    return bool(sources(indexes, index) or await delivered_layers(indexes, index))
+
+
+async def with_id(indexes: Indexes, index: str, name: str) -> list[Advisory]:
+    """A record's advisories, from every source of an index."""
+    found: list[Advisory] = []
+    for source in sources(indexes, index):
+        found += await indexes.advisories[source].with_id(name)
+    for layer in await delivered_layers(indexes, index):
+        found += await indexes.rules.db.read(transfers.advisories_with_id, layer, name)
+    return found
+
+
 async def known(
     indexes: Indexes, index: str, project: NormalizedName, versions: Iterable[str]
 ) -> dict[str, list[Vulnerability]] | None:
@@ -74,7 +96,7 @@ async def known(
     """
     wanted = set(versions)
     findings = await find(indexes, index, project, wanted)
-    if not sources(indexes, index) or len(findings.by_version) < len(wanted):
+    if not await has_source(indexes, index) or len(findings.by_version) < len(wanted):
         return None
     weight = sum(map(len, findings.by_version.values()))
     return await compute(weight, lambda: {each: findings.of(each) or [] for each in wanted})
@@ -84,8 +106,7 @@ async def find(
     indexes: Indexes, index: str, project: NormalizedName, versions: set[str]
 ) -> Findings:
     """Like `known`, with the records themselves and what the answer depends on."""
-    names = sources(indexes, index)
-    if not names:
+    if not await has_source(indexes, index):
         return Findings({}, ())
     found = await indexes[index].look_up(Query(project, (NO_FILE,), stored_only=True))
     if len(found.layers) > 1:
@@ -94,16 +115,42 @@ async def find(
     by_version: dict[str, list[Advisory]] = {}
     size = len(found.page.files if found.page else ()) + len(found.excluded)
     for layers, part in (await compute(size, partial(_by_layers, found, versions))).items():
-        applying = _applying(indexes, index, project, names, layers)
-        if applying is None:
+        advisories, current = await records(indexes, index, project, layers)
+        dependencies += current
+        if advisories is None:
             continue
-        advisories: list[Advisory] = []
-        for name in applying:
-            records, current = await indexes.advisories[name].every(project)
-            advisories += records
-            dependencies += (current,)
         by_version |= await compute(len(advisories) * len(part), partial(_match, advisories, part))
     return Findings(by_version, dependencies)
+
+
+async def records(
+    indexes: Indexes, index: str, project: NormalizedName, layers: frozenset[str]
+) -> tuple[list[Advisory] | None, Dependencies]:
+    """The advisories about any version of these layers' project. None if nothing covers it."""
+    layers = layers or _possible_layers(indexes, index, project)
+    names = sources(indexes, index)
+    applying = _applying(indexes, names, layers) if names else None
+    advisories: list[Advisory] = []
+    dependencies: Dependencies = ()
+    for name in applying or ():
+        listed, current = await indexes.advisories[name].every(project)
+        advisories += listed
+        dependencies += (current,)
+    covered = set()
+    for layer in sorted(layers.intersection(await delivered_layers(indexes, index))):
+        dependencies += (indexes.rules.db.watch(LOCAL, project),)
+        delivered = await indexes.rules.db.read(transfers.advisories, layer, project)
+        advisories += delivered or ()
+        # A connected cache moves on from what a bundle said.
+        if delivered is not None and (layer not in indexes.cached or indexes.cached[layer].offline):
+            covered.add(layer)
+    public = {name for name in layers if indexes.origins(name).public}
+    is_known = applying is not None or (covered and public <= covered)
+    return advisories if is_known else None, dependencies
+
+
+def findings_in(advisories: list[Advisory], versions: set[str]) -> Findings:
+    return Findings(_match(advisories, versions), ())
 
 
 def _by_layers(found: Lookup, versions: set[str]) -> dict[frozenset[str], set[str]]:
@@ -120,18 +167,19 @@ def _by_layers(found: Lookup, versions: set[str]) -> dict[frozenset[str], set[st
     return parts
 
 
-def _applying(
-    indexes: Indexes, index: str, project: NormalizedName, names: list[str], layers: frozenset[str]
-) -> list[str] | None:
+def _possible_layers(indexes: Indexes, index: str, project: NormalizedName) -> frozenset[str]:
+    """For a project that has not been fetched: whatever its name would lead to."""
+    is_reserved = project in NameSet(indexes.graph.reserved(index))
+    return frozenset(
+        name
+        for name in indexes.graph.tree(index)
+        if name in indexes.sources and (indexes.origins(name).hosted or not is_reserved)
+    )
+
+
+def _applying(indexes: Indexes, names: list[str], layers: frozenset[str]) -> list[str] | None:
     """The sources that speak of what these layers hold. None if a public release has none."""
     graph = indexes.graph
-    if not layers:  # It has not been fetched, so it is whatever the name would lead to.
-        is_reserved = project in NameSet(graph.reserved(index))
-        layers = frozenset(
-            name
-            for name in graph.tree(index)
-            if name in indexes.sources and (indexes.origins(name).hosted or not is_reserved)
-        )
     public = {name for name in layers if indexes.origins(name).public}
     over_public = [name for name in names if not public.isdisjoint(graph.tree(name))]
     if public and not over_public:

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from wheelgate.core.model import Lookup, Query
 from wheelgate.core.names import NormalizedName
+from wheelgate.formats.osv import Advisory
 from wheelgate.overlay.inspection import every_file
 from wheelgate.overlay.registry import Indexes
+from wheelgate.services import vulnerabilities
 from wheelgate.upstream.index import NOT_CACHED
 
 
@@ -21,6 +23,7 @@ class _IndexVerdict:
         self.served = {file.filename: file.layer for file in found.page.files} if found.page else {}
         self.rules = {e.file.filename: e.rule for e in found.excluded if e.file.layer == layer}
         self.files = {file.filename: file for file in every_file(found)}
+        self.has_page = bool(found.page or found.excluded)
         self.refusal = found.blocked
         if is_cached and not self.refusal and layer not in found.asked:
             owner = ", ".join(found.layers)
@@ -54,6 +57,11 @@ class Decision:
     def is_refused(self) -> bool:
         """Whether no index lets the name reach this layer."""
         return all(view.refusal for view in self._views)
+
+    @property
+    def can_judge(self) -> bool:
+        """False when the page has been dropped, and the name is not refused."""
+        return self._own.has_page or self.is_refused
 
     def left_out(self, filename: str) -> str | None:
         """Why none of the indexes being exported serves the file."""
@@ -105,6 +113,17 @@ class ExportPolicy:
     async def look_up(self, index: str, project: NormalizedName, *inspected: str) -> Lookup:
         query = Query(project, stored_only=True, inspected=inspected)
         return await self.indexes[index].look_up(query)
+
+    async def advisories(self, layer: str, project: NormalizedName) -> list[Advisory] | None:
+        """From every source that speaks of the layer's project. None if there is none."""
+        found: set[Advisory] | None = None
+        for view in {layer, *self.views(layer)}:
+            listed, _ = await vulnerabilities.records(
+                self.indexes, view, project, frozenset([layer])
+            )
+            if listed is not None:
+                found = {*(found or ()), *listed}
+        return None if found is None else sorted(found)
 
     async def decide(self, layer: str, project: NormalizedName, *filenames: str) -> Decision:
         """`filenames` may be exported, so they are judged as if they were being served."""

@@ -11,11 +11,13 @@ from typing import NamedTuple
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from wheelgate.airgap.bundles import volumes
+from wheelgate.airgap.bundles import ledger, volumes
 from wheelgate.airgap.bundles.export_policy import ExportPolicy
-from wheelgate.airgap.bundles.keys import signing_key
+from wheelgate.airgap.bundles.file_notes import file_notes
+from wheelgate.airgap.bundles.keys import fingerprint, signing_key
 from wheelgate.airgap.bundles.manifest_builder import LeftOut, ManifestBuilder, Scope
 from wheelgate.airgap.bundles.reader import Summary, earlier_manifest, summarise
+from wheelgate.airgap.bundles.review import Review, review
 from wheelgate.airgap.prefetch.planner import FileRef, chosen_index, prefetch
 from wheelgate.core.errors import Blocked, Conflict, Invalid, NotFound, WheelgateError
 from wheelgate.core.model import Content
@@ -36,15 +38,28 @@ _FOLDERS = ("pages", "metadata", "blobs")
 
 
 class ExportOptions(NamedTuple):
-    """What to export, and where to write it."""
+    """What to export."""
 
-    out: Path
-    key: Path
     since: Path | None = None
     indexes: Sequence[str] = ()
     locks: Sequence[Path] = ()
     targets: Sequence[Target] = ()
+
+
+class Destination(NamedTuple):
+    """Where to write a bundle, and the key that signs it."""
+
+    out: Path
+    key: Path
     part_size: int | None = None
+
+
+class Preview(Struct):
+    """What an export would carry."""
+
+    review: Review
+    warnings: list[str]
+    left_out: list[LeftOut]
 
 
 class Exported(Struct):
@@ -62,49 +77,90 @@ class _Source(Struct):
     sequence: int
 
 
+class _Plan(NamedTuple):
+    manifest: Manifest
+    builder: ManifestBuilder
+    spool: TempFile
+    contents: dict[str, Content]
+    warnings: list[str]
+
+
 def _next_number(connection: Connection) -> _Source:
     """The next sequence number, from the clock so that it rises even after a restore."""
     source = state.get(connection, _SOURCE, _Source) or _Source(secrets.token_hex(32), 0)
     source.sequence = max(source.sequence + 1, time.time_ns() // 1000)
-    state.put(connection, _SOURCE, source)
     return source
 
 
 async def export(
-    store: Store, indexes: Indexes, offline: Indexes, options: ExportOptions, progress: Progress
+    store: Store,
+    indexes: Indexes,
+    offline: Indexes,
+    options: ExportOptions,
+    to: Destination,
+    progress: Progress,
 ) -> Exported:
     """Write a bundle. `offline` are the same indexes with no upstream, to read lock files."""
-    key = signing_key(options.key)
-    earlier = earlier_manifest(options.since) if options.since else None
+    key = signing_key(to.key)
     # One at a time, so that a later number is always a later snapshot.
     async with store.db.exclusive("bundle export") as alone:
         if not alone:
             raise Conflict("Another export is running")
-        source = await store.db.write(_next_number)
-        base = bundles.decode_manifest(earlier) if earlier else None
-        if base and base.source != source.id:
-            raise Invalid(f"{options.since} was exported by another gateway")
-        scope = await _scope(store, indexes, offline, options)
-        builder = ManifestBuilder(store.db, scope, base.changed + base.unchanged if base else [])
-        warnings = await _refresh(indexes, scope.policy, await builder.cached_projects())
+        source = await store.db.read(_next_number)
+        await store.db.write(state.put, _SOURCE, source)
         with store.temp_dir.new() as spool:
-            await builder.build(spool)
-            _require_locked(scope, builder.left_out)
-            manifest = _manifest(builder, source, earlier)
-            data = bundles.encode_manifest(manifest)
-            summary = summarise(data, manifest, key.public_key())
-            with closing(volumes.Writer(options.out, summary.size, options.part_size)) as writer:
-                tar_writer = _TarWriter(store, builder, spool, writer)
-                tar_writer.add(bundles.MANIFEST, data)
-                tar_writer.add(bundles.SIGNATURE, key.sign(data))
-                await tar_writer.add_all(manifest.members, summary.size, progress)
-    small = options.out.with_name(f"{options.out.name}.manifest")
+            plan = await _plan(store, indexes, offline, options, source, spool)
+            data = bundles.encode_manifest(plan.manifest)
+            summary = summarise(data, plan.manifest, [fingerprint(key.public_key())])
+            with closing(volumes.Writer(to.out, summary.size, to.part_size)) as writer:
+                await _write(plan, data, key.sign(data), writer, progress)
+                await plan.builder.record()  # First, so that no bundle exists that is not known.
+                await asyncio.to_thread(writer.finish)
+    small = to.out.with_name(f"{to.out.name}.manifest")
     with file_errors("write", small):
         small.write_bytes(data)
     parts = list(map(str, writer.paths))
-    return Exported(
-        summary, parts, str(small), warnings + builder.warnings, sorted(builder.left_out)
+    return Exported(summary, parts, str(small), plan.warnings, sorted(plan.builder.left_out))
+
+
+async def preview(
+    store: Store, indexes: Indexes, offline: Indexes, options: ExportOptions
+) -> Preview:
+    """As `export`, but no bundle is written or recorded."""
+    source = await store.db.read(_next_number)
+    with store.temp_dir.new() as spool:
+        plan = await _plan(store, indexes, offline, options, source, spool)
+    summary = summarise(bundles.encode_manifest(plan.manifest), plan.manifest, [])
+    summary.id = ""
+    return Preview(review(plan.manifest, summary, []), plan.warnings, sorted(plan.builder.left_out))
+
+
+async def _plan(
+    store: Store,
+    indexes: Indexes,
+    offline: Indexes,
+    options: ExportOptions,
+    source: _Source,
+    spool: TempFile,
+) -> _Plan:
+    earlier = earlier_manifest(options.since) if options.since else None
+    base = bundles.decode_manifest(earlier) if earlier else None
+    if base and base.source != source.id:
+        raise Invalid(f"{options.since} was exported by another gateway")
+    scope, exported = (
+        await _scope(store, indexes, offline, options),
+        await store.db.read(ledger.load),
     )
+    builder = ManifestBuilder(
+        store.db, scope, base.changed + base.unchanged if base else [], exported
+    )
+    warnings = await _refresh(indexes, scope.policy, await builder.cached_projects())
+    await builder.build(spool)
+    _require_locked(scope, builder.left_out)
+    manifest = _manifest(builder, source, earlier)
+    contents = await _open(store, manifest, builder.missing)
+    manifest.notes = await file_notes(store, manifest, exported)
+    return _Plan(manifest, builder, spool, contents, warnings + builder.warnings)
 
 
 def _require_locked(scope: Scope, left_out: list[LeftOut]) -> None:
@@ -207,60 +263,57 @@ async def _refresh(
     return [f"Some pages of {name} may be out of date: {why[0]}" for name, why in failures.items()]
 
 
-class _TarWriter:
-    def __init__(
-        self, store: Store, builder: ManifestBuilder, spool: TempFile, writer: volumes.Writer
-    ) -> None:
-        self._store = store
-        self._builder = builder
-        self._spool = spool
-        self._writer = writer
-        self._names = {
-            entry.sha256: f"{entry.filename} in {entry.index}"
-            for entry in builder.changed
-            if isinstance(entry, CachedEntry | HostedEntry)
-        }
+async def _write(
+    plan: _Plan, manifest: bytes, signature: bytes, writer: volumes.Writer, progress: Progress
+) -> None:
+    size = bundles.tar_size(len(manifest), plan.manifest)
 
-    def add(self, name: str, body: bytes) -> None:
+    def write(chunk: bytes) -> None:
+        writer.write(chunk)
+        progress(writer.position, size)
+
+    def add(name: str, body: bytes) -> None:
         for piece in (bundles.header(name, len(body)), body, bundles.padding(len(body))):
-            self._writer.write(piece)
+            write(piece)
 
-    async def add_all(self, members: list[Member], size: int, progress: Progress) -> None:
-        def write(chunk: bytes) -> None:
-            self._writer.write(chunk)
-            progress(self._writer.position, size)
+    add(bundles.COUNTERSIGNATURES, bundles.encode_countersignatures([]))
+    add(bundles.MANIFEST, manifest)
+    add(bundles.SIGNATURE, signature)
+    for member in plan.manifest.members:
+        if member.folder != "blobs":
+            add(member.name, plan.spool.read(plan.builder.offsets[member.sha256], member.size))
+            continue
+        write(bundles.header(member.name, member.size))
+        if (await copy(plan.contents[member.sha256], write))["sha256"] != member.sha256:
+            raise _incomplete([f"{_names(plan.manifest)[member.sha256]} fails its hash"])
+        write(bundles.padding(member.size))
+    write(bundles.END)
 
-        contents = await self._open([member for member in members if member.folder == "blobs"])
-        for member in members:
-            if member.folder != "blobs":
-                offset = self._builder.offsets[member.sha256]
-                self.add(member.name, self._spool.read(offset, member.size))
-                continue
-            write(bundles.header(member.name, member.size))
-            if (await copy(contents[member.sha256], write))["sha256"] != member.sha256:
-                raise self._incomplete([f"{self._names[member.sha256]} fails its hash"])
-            write(bundles.padding(member.size))
-        write(bundles.END)
-        await asyncio.to_thread(self._writer.finish)
 
-    async def _open(self, members: list[Member]) -> dict[str, Content]:
-        """Open every file first, so that all missing ones are named before any is written."""
-        contents, missing = {}, list(self._builder.missing)
+async def _open(store: Store, manifest: Manifest, missing: list[str]) -> dict[str, Content]:
+    """Open every file first, so that all missing ones are named before any is written."""
+    contents, missing, names = {}, list(missing), _names(manifest)
 
-        async def find(member: Member) -> None:
-            if content := await self._store.blobs.open(member.sha256, member.size):
-                contents[member.sha256] = content
-            else:
-                missing.append(self._names[member.sha256])
+    async def find(member: Member) -> None:
+        if content := await store.blobs.open(member.sha256, member.size):
+            contents[member.sha256] = content
+        else:
+            missing.append(names[member.sha256])
 
-        await for_each(members, find, REFRESHES)
-        if missing:
-            raise self._incomplete(sorted(missing))
-        return contents
+    await for_each([m for m in manifest.members if m.folder == "blobs"], find, REFRESHES)
+    if missing:
+        raise _incomplete(sorted(missing))
+    return contents
 
-    @staticmethod
-    def _incomplete(lines: list[str]) -> NotFound:
-        heading = (
-            "Nothing was exported, as these are missing or damaged (try wheelgate check --repair)"
-        )
-        return NotFound(_listing(heading, lines))
+
+def _names(manifest: Manifest) -> dict[str, str]:
+    return {
+        entry.sha256: f"{entry.filename} in {entry.index}"
+        for entry in manifest.changed
+        if isinstance(entry, CachedEntry | HostedEntry)
+    }
+
+
+def _incomplete(lines: list[str]) -> NotFound:
+    heading = "Nothing was exported, as these are missing or damaged (try wheelgate check --repair)"
+    return NotFound(_listing(heading, lines))

@@ -1,13 +1,15 @@
 """Importing a bundle: all of it is checked and staged, and then one transaction applies it."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct, field
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from wheelgate.airgap.bundles.applier import ACTOR, Applier
+from wheelgate.airgap.bundles.delivered_rules import apply_rules
 from wheelgate.airgap.bundles.reader import Bundle, Summary, open_bundle
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.indexes import LOCAL_KINDS
@@ -15,13 +17,14 @@ from wheelgate.core.batches import batches
 from wheelgate.core.errors import Conflict, DiskFull, Invalid, WheelgateError
 from wheelgate.core.times import iso
 from wheelgate.core.units import Size
-from wheelgate.formats.bundles import CachedEntry, Entry, Manifest, OverrideEntry, PageEntry
+from wheelgate.formats.bundles import CachedEntry, Entry, OverrideEntry, PageEntry, RuleEntry
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs import references
 from wheelgate.store.blobs.copying import Progress
 from wheelgate.store.staging import IMPORT_LOCK, staging
 from wheelgate.store.store import Store
-from wheelgate.store.tables import events, state
+from wheelgate.store.tables import events, transfers
+from wheelgate.store.tables.transfers import History
 
 REMEMBERED = 1000
 
@@ -34,18 +37,7 @@ class Imported(Struct):
     notes: list[str]
 
 
-class _History(Struct):
-    """What has been imported from one source."""
-
-    sequence: int = 0
-    ids: list[str] = field(default_factory=list)
-
-
-def _history(connection: Connection, manifest: Manifest) -> _History:
-    return state.get(connection, f"bundles from {manifest.source}", _History) or _History()
-
-
-def _entries_to_apply(history: _History, bundle: Bundle) -> list[Entry] | None:
+def _entries_to_apply(history: History, bundle: Bundle) -> list[Entry] | None:
     """The entries to apply; None when this is the bundle that was imported last."""
     manifest, summary = bundle.manifest, bundle.summary
     if history.ids[-1:] == [summary.id]:
@@ -68,7 +60,7 @@ def _entries_to_apply(history: _History, bundle: Bundle) -> list[Entry] | None:
 def _match_indexes(graph: IndexGraph, entries: list[Entry]) -> None:
     for entry in entries:
         index = graph.get(entry.index)
-        if isinstance(entry, OverrideEntry):
+        if isinstance(entry, OverrideEntry | RuleEntry):
             continue  # It takes effect if an index of that name is ever added.
         kinds = ("cached",) if isinstance(entry, PageEntry | CachedEntry) else LOCAL_KINDS
         if index is None or index.kind not in kinds:
@@ -76,13 +68,19 @@ def _match_indexes(graph: IndexGraph, entries: list[Entry]) -> None:
 
 
 async def import_bundle(
-    store: Store, indexes: Indexes, path: Path, trust: Sequence[Path], progress: Progress
+    store: Store,
+    indexes: Indexes,
+    path: Path,
+    trust: Sequence[Path],
+    progress: Progress,
+    require: int = 1,
 ) -> Imported:
-    with open_bundle(path, trust) as bundle:
+    with open_bundle(path, trust, require) as bundle:
         async with store.db.exclusive(IMPORT_LOCK) as alone:
             if not alone:
                 raise Conflict("Another import is running")
-            entries = _entries_to_apply(await store.db.read(_history, bundle.manifest), bundle)
+            history = await store.db.read(transfers.history, bundle.manifest.source)
+            entries = _entries_to_apply(history, bundle)
             _match_indexes(indexes.graph, entries or [])
             with staging(store) as folder:
                 if shortfall := store.temp_dir.shortfall(bundle.summary.size):
@@ -98,16 +96,14 @@ async def _commit(store: Store, indexes: Indexes, bundle: Bundle, folder: Path) 
     blobs = [member.sha256 for member in manifest.members if member.folder == "blobs"]
 
     def apply(connection: Connection) -> Applier:
-        applier, history = (
-            Applier(connection, store.blobs, folder, sources),
-            _history(connection, manifest),
-        )
+        applier = Applier(connection, store.blobs, folder, sources)
+        history = transfers.history(connection, manifest.source)
         if (entries := _entries_to_apply(history, bundle)) is not None:
             applier.apply(entries)
+            applier.notes += apply_rules(connection, indexes, manifest.source, entries)
             ids = [*history.ids[-REMEMBERED:], bundle.summary.id]
-            state.put(
-                connection, f"bundles from {manifest.source}", _History(manifest.sequence, ids)
-            )
+            new = History(manifest.sequence, ids, time.time(), bundle.summary.signers)
+            transfers.save_history(connection, manifest.source, new)
             events.record(connection, "bundle_import", ACTOR, subject=bundle.summary.id)
         return applier
 

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wheelgate.airgap.bundles import ledger
 from wheelgate.airgap.bundles.export_policy import Decision, ExportPolicy
 from wheelgate.airgap.bundles.provenance import ProvenanceCollector
 from wheelgate.airgap.prefetch.planner import FileRef
 from wheelgate.core.model import METADATA, File, Page
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.bundles import (
+    AdvisoryEntry,
+    BlockEntry,
     CachedEntry,
     Entry,
     HostedEntry,
@@ -23,12 +26,13 @@ from wheelgate.formats.bundles import (
     NameEntry,
     OverrideEntry,
     PageEntry,
+    WithdrawalEntry,
     required_members,
 )
 from wheelgate.formats.packed_pages import pack, unpack
 from wheelgate.store.blobs.temp_files import TempFile
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import exports, pages, state
+from wheelgate.store.tables import exports, pages, rules, state
 from wheelgate.store.tables.exports import Snapshot
 
 FileEntry = CachedEntry | HostedEntry
@@ -64,10 +68,13 @@ class LeftOut(Struct, order=True):
 class ManifestBuilder:
     """Collects a bundle's entries and members from the store.
 
-    What an earlier bundle covered stays covered, so its yanks and deletions always follow.
+    What an earlier bundle covered stays covered, so its yanks and deletions always follow. What any
+    export has carried stays watched: it is not sent again, but its withdrawal and advisories are.
     """
 
-    def __init__(self, db: Database, scope: Scope, earlier: list[Entry]) -> None:
+    def __init__(
+        self, db: Database, scope: Scope, earlier: list[Entry], exported: list[Entry]
+    ) -> None:
         self.entries: dict[Key, Entry] = {entry.identity: entry for entry in earlier}
         self.changed: list[Entry] = []
         self.members: dict[tuple[str, str], Member] = {}
@@ -81,32 +88,104 @@ class ManifestBuilder:
         self._provenance = ProvenanceCollector(scope.policy.indexes, db, self.warnings)
         self._earlier = dict(self.entries)
         self._sent = {need for entry in earlier for need in required_members(entry)}
+        self._exported = ledger.remembered([*earlier, *exported])
+        self._watched: dict[tuple[str, NormalizedName], dict[str, FileEntry]] = defaultdict(dict)
+        for entry in self._exported.values():
+            if isinstance(entry, FileEntry) and self._is_watched(entry):
+                files = self._watched[entry.index, entry.project]
+                if entry.filename.endswith(METADATA):
+                    files.setdefault(entry.filename.removesuffix(METADATA), entry)
+                else:
+                    files[entry.filename] = entry
+        self._hides: dict[_Place, bool] | None = None
         self._judged: set[_Place] = set()
         self._hidden: set[_Place] = set()
         self._metadata_only: set[_Place] = set()
 
     async def cached_projects(self) -> list[tuple[str, NormalizedName]]:
-        projects = self._projects(await self._db.read(exports.snapshot))
+        projects = {*self._projects(await self._db.read(exports.snapshot)), *self._watched}
         return sorted(each for each in projects if each[0] in self._scope.sources)
 
     async def build(self, spool: TempFile) -> None:
         # Judged after the snapshot, so that no file can arrive unjudged in between.
         snapshot = await self._db.read(exports.snapshot)
         projects = self._projects(snapshot)
-        for (index, project), files in sorted(projects.items()):
-            decision = await self._scope.policy.decide(
-                index, project, *{name.removesuffix(METADATA) for name in files}
-            )
-            is_cached = index in self._scope.sources
-            if is_cached and not await self._add_page(index, project, decision, spool):
-                continue
-            for entry in files.values():
-                if self._is_included(entry, decision):
-                    await self._add_file(entry, decision.files.get(entry.filename), spool)
+        deleted = {_place(entry) for entry in _hosted(snapshot) if entry.state != "listed"}
+        for index, project in sorted({*projects, *self._watched}):
+            files, watched = projects.get((index, project)), self._watched.get((index, project), {})
+            names = {name.removesuffix(METADATA) for name in files or ()}
+            decision = await self._scope.policy.decide(index, project, *names)
+            withdrawn = self._add_withdrawals(watched, decision, deleted)
+            is_sent = bool(watched)
+            if files is not None and (
+                index not in self._scope.sources
+                or await self._add_page(index, project, decision, withdrawn, spool)
+            ):
+                for entry in files.values():
+                    if self._is_included(entry, decision, withdrawn):
+                        await self._add_file(entry, decision.files.get(entry.filename), spool)
+                        is_sent = True
+            if is_sent:
+                await self._add_advisories(index, project)
+        await self._add_blocks()
         for name in self._names(snapshot):
             self._add(name)
         for override in await self._overrides(snapshot, {project for _, project in projects}):
             self._add(override)
+
+    async def record(self) -> None:
+        """Remember what the bundle carries. Until this, nothing of the export is stored."""
+        if self._hides is not None:
+            await self._db.write(state.put, _HIDES, list(self._hides.items()))
+        await self._db.write(ledger.record, self.entries.values())
+
+    def _is_watched(self, entry: FileEntry) -> bool:
+        scope = self._scope
+        is_same_kind = isinstance(entry, CachedEntry) == (entry.index in scope.sources)
+        is_wanted = entry.index in scope.indexes or entry.identity in self._earlier
+        return is_wanted and is_same_kind and entry.index in scope.policy.trees
+
+    def _add_withdrawals(
+        self, watched: dict[str, FileEntry], decision: Decision, deleted: set[_Place]
+    ) -> set[str]:
+        """Withdraw the exported files that are no longer served, and reinstate those that are."""
+        withdrawn = set()
+        for filename, entry in watched.items():
+            sha256 = entry.sha256 if entry.filename == filename else None
+            new = WithdrawalEntry(entry.index, entry.project, filename, None, sha256)
+            old = self._exported.get(new.identity)
+            reason = "deleted" if _place(entry) in deleted else decision.blocked(filename)
+            is_unknown = isinstance(entry, CachedEntry) and not decision.can_judge
+            if is_unknown or (not reason and decision.is_unchecked(filename)):
+                reason = old.reason if isinstance(old, WithdrawalEntry) else None
+                if not reason and entry.filename == filename:
+                    self.warnings.append(
+                        f"{filename} was sent earlier and is no longer cached, so it cannot be "
+                        "checked against policy; the far side goes on serving it"
+                    )
+            if reason or old:
+                self._add(replace(new, reason=reason))
+            if reason:
+                withdrawn.add(filename)
+                self.left_out.append(LeftOut(entry.index, entry.project, filename, reason, True))
+        return withdrawn
+
+    async def _add_advisories(self, index: str, project: NormalizedName) -> None:
+        entry = AdvisoryEntry(index, project, await self._scope.policy.advisories(index, project))
+        if entry.advisories is not None or entry.identity in self._exported:
+            self._add(entry)
+
+    async def _add_blocks(self) -> None:
+        blocks = {
+            entry.identity: replace(entry, reason=None)
+            for entry in self._exported.values()
+            if isinstance(entry, BlockEntry)
+        }
+        for row in await self._db.read(rules.every_block):
+            entry = BlockEntry(row.rule, row.is_hosted, row.reason)
+            blocks[entry.identity] = entry
+        for entry in blocks.values():
+            self._add(entry)
 
     def _projects(
         self, snapshot: Snapshot
@@ -146,7 +225,7 @@ class ManifestBuilder:
         )
         return (entry.index in scope.indexes and is_wanted) or entry.identity in self._earlier
 
-    def _is_included(self, entry: FileEntry, decision: Decision) -> bool:
+    def _is_included(self, entry: FileEntry, decision: Decision, withdrawn: set[str]) -> bool:
         """Whether the entry goes into the bundle. Notes what follows from the decision."""
         if isinstance(entry, HostedEntry) and entry.state != "listed":
             return True
@@ -156,13 +235,8 @@ class ManifestBuilder:
         reason = decision.blocked(filename) if was_sent else decision.left_out(filename)
         if filename == entry.filename:
             self._hide(entry, decision)
-            if reason:
-                self.left_out.append(LeftOut(*_place(entry), reason, was_sent))
-            elif decision.is_unchecked(filename):
-                self.warnings.append(
-                    f"{filename} was sent earlier and is no longer cached, so it cannot be "
-                    "checked against policy offline; the far side goes on serving it"
-                )
+            if reason and filename not in withdrawn:
+                self.left_out.append(LeftOut(*_place(entry), reason, False))
         return reason is None
 
     def _hide(self, entry: FileEntry, decision: Decision) -> None:
@@ -206,7 +280,12 @@ class ManifestBuilder:
                 await self._spool(Member(folder, sha256, len(body)), body, spool)
 
     async def _add_page(
-        self, index: str, project: NormalizedName, decision: Decision, spool: TempFile
+        self,
+        index: str,
+        project: NormalizedName,
+        decision: Decision,
+        withdrawn: set[str],
+        spool: TempFile,
     ) -> bool:
         """False if there is no page to judge the project's files by."""
         loaded = await self._db.read(pages.load, index, project, self._scope.sources[index])
@@ -214,7 +293,8 @@ class ManifestBuilder:
         if loaded:
             head, packed = loaded
             serial, is_gone = head.serial, head.gone or decision.is_refused
-            packed = await asyncio.to_thread(_without_blocked, packed, decision)
+            kept = set() if is_gone else withdrawn
+            packed = await asyncio.to_thread(_without_blocked, packed, decision, kept)
             if head.missing_since and not is_gone:
                 self.warnings.append(
                     f"The upstream of {index} answers 404 for {project}. Its files are still "
@@ -261,7 +341,7 @@ class ManifestBuilder:
             )
             for row in snapshot.overrides
         }
-        for place, is_hidden in (await self._remember_hides()).items():
+        for place, is_hidden in (await self._every_hide()).items():
             entry = entries.get(place) or OverrideEntry(*place)
             entries[place] = replace(entry, hidden=entry.hidden or is_hidden)
         projects = projects | {entry.project for entry in self.entries.values()}
@@ -272,13 +352,13 @@ class ManifestBuilder:
             and (entry.index in self._scope.governing or entry.identity in self._earlier)
         ]
 
-    async def _remember_hides(self) -> dict[_Place, bool]:
+    async def _every_hide(self) -> dict[_Place, bool]:
         """Every hide that an export has added, so that even one without --since can lift it."""
         before = await self._db.read(state.get, _HIDES, list[tuple[_Place, bool]]) or []
         hides = {place: is_hidden and place not in self._judged for place, is_hidden in before}
         hides |= dict.fromkeys(self._hidden, True)
         if hides != dict(before):
-            await self._db.write(state.put, _HIDES, list(hides.items()))
+            self._hides = hides
         return hides
 
 
@@ -286,13 +366,14 @@ def _place(entry: FileEntry) -> _Place:
     return entry.index, entry.project, entry.filename
 
 
-def _without_blocked(packed: bytes, decision: Decision) -> bytes:
-    """The far side serves only what a page lists, whatever earlier bundles brought."""
+def _without_blocked(packed: bytes, decision: Decision, withdrawn: set[str]) -> bytes:
+    """A withdrawn file stays on the page, so that the far side can say why it is refused."""
     page = unpack(packed)
     files = [
         file
         for file in page.files
-        if not decision.blocked(file.filename)
+        if file.filename in withdrawn
+        or not decision.blocked(file.filename)
         # It stays, marked, so that the far side records the removal too.
         or (file.removed_at and decision.is_removed(file.filename))
     ]

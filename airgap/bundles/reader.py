@@ -1,4 +1,4 @@
-"""Reading a bundle. Nothing in it is interpreted before its signature has been checked."""
+"""Reading a bundle. Where signatures are required, nothing is interpreted before they are checked."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -26,14 +26,18 @@ class Summary(Struct):
     created: str
     since: str | None
     signed_by: str
+    """The first of `signers`."""
     indexes: list[str]
     files: int
     """Distributions whose bytes it holds."""
     changes: int
     size: int
+    format: int
+    signers: list[str]
+    """The trusted keys that signed it."""
 
 
-def summarise(data: bytes, manifest: Manifest, key: Ed25519PublicKey) -> Summary:
+def summarise(data: bytes, manifest: Manifest, signers: list[str]) -> Summary:
     carried = {member.sha256 for member in manifest.members}
     files = {
         entry.sha256
@@ -44,12 +48,22 @@ def summarise(data: bytes, manifest: Manifest, key: Ed25519PublicKey) -> Summary
         bundles.bundle_id(data),
         iso(manifest.sequence / 1e6),
         manifest.since,
-        fingerprint(key),
-        sorted({entry.index for entry in manifest.changed}),
+        next(iter(signers), ""),
+        sorted({entry.index for entry in manifest.changed} - {""}),
         len(files & carried),
         len(manifest.changed),
-        bundles.tar_size(len(data), manifest.members),
+        bundles.tar_size(len(data), manifest),
+        manifest.format,
+        signers,
     )
+
+
+def _start(reader: Reader) -> tuple[bytes | None, bytes]:
+    """The countersignatures, which format 1 lacks, and the block after them."""
+    first = reader.read(bundles.BLOCK)
+    if first != bundles.header(bundles.COUNTERSIGNATURES, bundles.BLOCK):
+        return None, first
+    return reader.read(bundles.BLOCK), reader.read(bundles.BLOCK)
 
 
 def earlier_manifest(path: Path) -> bytes:
@@ -58,7 +72,7 @@ def earlier_manifest(path: Path) -> bytes:
     If it was altered, the far side will not know its id.
     """
     with closing(Reader(path)) as reader:
-        first = reader.read(bundles.BLOCK)
+        _, first = _start(reader)
         if size := bundles.manifest_size(first):
             return reader.read(size)
         if first.startswith(b"{") and reader.size <= bundles.MAX_MANIFEST:
@@ -69,19 +83,28 @@ def earlier_manifest(path: Path) -> bytes:
 class Bundle:
     """An open bundle, read from start to end."""
 
-    def __init__(self, path: Path, reader: Reader, trusted: list[Ed25519PublicKey]) -> None:
+    def __init__(
+        self, path: Path, reader: Reader, trusted: dict[str, Ed25519PublicKey], require: int
+    ) -> None:
+        self.trusted = list(trusted)
         self._path = path
         self._reader = reader
-        size = bundles.manifest_size(reader.read(bundles.BLOCK))
-        if size is None:
+        slots, block = _start(reader)
+        if slots is not None and len(block) < bundles.BLOCK:
+            raise self._truncated()
+        if (size := bundles.manifest_size(block)) is None:
             raise Invalid(f"{path} does not begin as a bundle does")
-        data = self._exactly(size)
+        data = self.manifest_bytes = self._exactly(size)
         self._expect(bundles.padding(size) + bundles.header(bundles.SIGNATURE, 64))
         signature = self._exactly(bundles.SIGNATURE_SIZE)
         self._expect(bundles.padding(len(signature)))
-        signer = self._signer(data, signature, trusted)
+        self._signature = signature
+        self.countersignatures = bundles.decode_countersignatures(slots) if slots else []
+        signers = self._signers(trusted, require)
         self.manifest = bundles.decode_manifest(data)
-        self.summary = summarise(data, self.manifest, signer)
+        if (slots is None) != (self.manifest.format == 1):
+            raise Invalid(f"{path} does not begin as a bundle of its format does")
+        self.summary = summarise(data, self.manifest, signers)
         if reader.size < self.summary.size:
             raise self._truncated()
         if reader.size > self.summary.size:
@@ -110,16 +133,31 @@ class Bundle:
             raise Invalid(f"{self._path} is damaged or altered: {member.name} fails its hash")
         self._expect(bundles.padding(member.size))
 
-    def _signer(
-        self, data: bytes, signature: bytes, trusted: list[Ed25519PublicKey]
-    ) -> Ed25519PublicKey:
-        for key in trusted:
-            with suppress(InvalidSignature):
-                key.verify(signature, data)
-                return key
-        raise Invalid(
-            f"The signature of {self._path} is wrong: it was altered, or its key is not trusted"
-        )
+    def is_signed_by(self, key: Ed25519PublicKey) -> bool:
+        raw = key.public_bytes_raw()
+        return raw in dict(self.countersignatures) or self._is_valid(key, self._signature)
+
+    def _is_valid(self, key: Ed25519PublicKey, signature: bytes) -> bool:
+        with suppress(InvalidSignature):
+            key.verify(signature, self.manifest_bytes)
+            return True
+        return False
+
+    def _signers(self, trusted: dict[str, Ed25519PublicKey], require: int) -> list[str]:
+        for raw, signature in self.countersignatures:
+            if not self._is_valid(Ed25519PublicKey.from_public_bytes(raw), signature):
+                raise Invalid(f"A countersignature of {self._path} is wrong: it was altered")
+        signers = [name for name, key in trusted.items() if self.is_signed_by(key)]
+        if require and not signers:
+            raise Invalid(
+                f"The signature of {self._path} is wrong: it was altered, or its key is not trusted"
+            )
+        if len(signers) < require:
+            raise Invalid(
+                f"{self._path} needs signatures from {require} different trusted keys, and has "
+                f"{len(signers)} ({', '.join(signers)}); add one with wheelgate bundle sign"
+            )
+        return signers
 
     def _exactly(self, size: int) -> bytes:
         if len(data := self._reader.read(size)) < size:
@@ -138,13 +176,18 @@ class Bundle:
 
 
 @contextmanager
-def open_bundle(path: Path, trust: Sequence[Path]) -> Iterator[Bundle]:
-    trusted = list(map(trusted_key, trust))
+def open_bundle(path: Path, trust: Sequence[Path], require: int = 1) -> Iterator[Bundle]:
+    """`require` is how many different trusted keys must have signed it."""
+    trusted = {fingerprint(key): key for key in map(trusted_key, trust)}
+    if len(trusted) < require:
+        raise Invalid(
+            f"--require {require} needs that many different keys, and --trust gives {len(trusted)}"
+        )
     with closing(Reader(path)) as reader:
-        yield Bundle(path, reader, trusted)
+        yield Bundle(path, reader, trusted, require)
 
 
-def verify(path: Path, trust: Sequence[Path], progress: Progress) -> Summary:
-    with open_bundle(path, trust) as bundle:
+def verify(path: Path, trust: Sequence[Path], progress: Progress, require: int = 1) -> Summary:
+    with open_bundle(path, trust, require) as bundle:
         bundle.unpack(None, progress)
         return bundle.summary

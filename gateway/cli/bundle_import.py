@@ -8,7 +8,7 @@ from wheelgate.airgap.bundles.importer import import_bundle
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Command, StoreUse
 from wheelgate.gateway.cli.bundle_summary import describe
-from wheelgate.gateway.cli.options import trust_option
+from wheelgate.gateway.cli.options import require_option, trust_option
 from wheelgate.gateway.cli.output import json_option, print_json, progress_bar
 
 
@@ -20,12 +20,14 @@ from wheelgate.gateway.cli.output import json_option, print_json, progress_bar
 )
 @click.argument("file", type=Path)
 @trust_option
+@require_option
 @json_option
-def import_(file: Path, trust: tuple[Path, ...], as_json: bool) -> None:
+def import_(file: Path, trust: tuple[Path, ...], require: int, as_json: bool) -> None:
     """Check a bundle, and apply all of it or none."""
     with progress_bar("Bytes") as show:
         done = with_app(
-            lambda app: import_bundle(app.store, app.indexes, file, trust, show), offline=True
+            lambda app: import_bundle(app.store, app.indexes, file, trust, show, require),
+            offline=True,
         )
     if as_json:
         print_json(done)

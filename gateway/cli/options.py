@@ -1,17 +1,26 @@
 """Options that several commands take."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
 
-trust_option = click.option(
+_trust_option = partial(
+    click.option,
     "--trust",
-    required=True,
     multiple=True,
     type=Path,
     metavar="FILE",
     help="A public key that may have signed it. Repeatable.",
+)
+trust_option, optional_trust_option = _trust_option(required=True), _trust_option()
+require_option = click.option(
+    "--require",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="How many different trusted keys must have signed it. [default: 1]",
 )
 
 

@@ -4,12 +4,13 @@ import time
 from functools import partial
 from typing import Any
 
+import msgspec
 from aiohttp import web
 from packaging.metadata import RawMetadata
 
 from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
-from wheelgate.core.errors import NotFound, Unavailable
+from wheelgate.core.errors import NotFound, Offline, Unavailable
 from wheelgate.core.invalidation import CacheDependency, Dependencies, are_valid
 from wheelgate.core.model import Lookup, Page, Query
 from wheelgate.core.names import NormalizedName, same_version
@@ -32,6 +33,10 @@ from wheelgate.upstream.vulnerabilities import reported
 
 UNDESCRIBED_FOR = 5.0
 REPORTED_FOR = 600.0
+NOT_AUDITED = json_api.vulnerability(
+    "NOT-AUDITED", [], "The gateway is offline and has no advisories that cover this release", []
+) | {"source": "wheelgate", "link": None}
+"""Stands for "not known" offline, since pip-audit takes null for "none"."""
 _Flaws = tuple[list[dict[str, Any]] | None, Dependencies]
 _Reading = tuple[Page, Lookup, json_api.Releases]
 
@@ -68,7 +73,28 @@ class JsonRoutes:
         base = self._forwarding.base_url(context.request)
         key = (index, project, version, base, folder, takes_gzip(context.request))
         build = partial(self._build, context.subject(project), *key)
-        return await send(context.request, await self._responses.get(("json", *key), build))
+        try:
+            response = await self._responses.get(("json", *key), build)
+        except (NotFound, Offline):
+            if not (version and (flaws := await self._of_absent(index, project, version))):
+                raise
+            info = {"name": project, "version": version}
+            body = msgspec.json.encode({"info": info, "urls": [], "vulnerabilities": flaws})
+            headers = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+            response = CachedResponse(context.subject(project), (), headers, body)
+        return await send(context.request, response)
+
+    def _is_offline(self, index: str) -> bool:
+        layers = (self._indexes.cached.get(name) for name in self._indexes.graph.tree(index))
+        return self._indexes.offline or any(layer and layer.offline for layer in layers)
+
+    async def _of_absent(
+        self, index: str, project: NormalizedName, version: str
+    ) -> list[dict[str, Any]] | None:
+        """A release that was withdrawn may still be installed, and an audit skips a 404."""
+        if not self._is_offline(index):
+            return None
+        return (await self._vulnerabilities(index, project, version))[0]
 
     async def _build(
         self,
@@ -97,8 +123,11 @@ class JsonRoutes:
         web_page = f"{base}/-/indexes/{index}/projects/{project}"
         flaws, current = await self._vulnerabilities(index, project, version)
         if flaws is None and asked:  # Audits ask by version, so other requests are spared the call.
-            flaws, expiry = await self._reported(releases[version][0].layer, project, version)
+            layer = releases[version][0].layer
+            flaws, expiry = await self._reported(layer, project, version)
             current += expiry
+            if flaws is None and self._is_offline(layer):
+                flaws = [NOT_AUDITED]
         dependencies += current
         pieces = json_api.document(
             page, releases, version, metadata, folder, not asked, web_page, flaws

@@ -17,7 +17,7 @@ from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import cached_files, followed
+from wheelgate.store.tables import cached_files, followed, transfers
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
@@ -94,6 +94,19 @@ class MonitoringRoutes:
                     [name], (await self._db.read(followed.progress, name)).synced_at or 0
                 )
             gauges += [Gauge("wheelgate_cache_bytes", "Bytes of cached files", stored), synced]
+            if last := await self._db.read(transfers.last_import):
+                gauges += [
+                    Gauge(
+                        "wheelgate_bundle_imported_timestamp_seconds",
+                        "When the last bundle was imported",
+                        last.imported_at,
+                    ),
+                    Gauge(
+                        "wheelgate_bundle_age_seconds",
+                        "Time since the last imported bundle was exported",
+                        max(0, time.time() - last.sequence / 1e6),
+                    ),
+                ]
         return gauges
 
 

@@ -53,25 +53,23 @@ class OsvRoutes:
 
     async def record(self, context: RequestContext) -> web.StreamResponse:
         may_read = partial(self._access.may_read, context.principal, context.index)
-        found = [
-            advisory
-            for name in self._sources(context.index)
-            for advisory in await self._indexes.advisories[name].with_id(context.params["id"])
-            if may_read(advisory.project)
-        ]
+        await self._require_source(context.index)
+        named = await vulnerabilities.with_id(self._indexes, context.index, context.params["id"])
+        found = [advisory for advisory in named if may_read(advisory.project)]
         if not found:
             raise NotFound(f"{context.index} has no such advisory")
         return json_response(osv_api.records(found)[0])
 
-    def _sources(self, index: str) -> list[str]:
-        if names := vulnerabilities.sources(self._indexes, index):
-            return names
-        raise Unavailable(f"{index} has no source of advisories; set `advisories` in its policy")
+    async def _require_source(self, index: str) -> None:
+        if not await vulnerabilities.has_source(self._indexes, index):
+            raise Unavailable(
+                f"{index} has no source of advisories; set `advisories` in its policy"
+            )
 
     async def _answers(self, context: RequestContext, is_batch: bool) -> list[list[Advisory]]:
         index = context.index
         body = await small_body(context.request, MAX_BODY, self._idle_timeout)
-        self._sources(index)
+        await self._require_source(index)
         queries = osv_api.parse_queries(body, is_batch)
         wanted: dict[NormalizedName, set[str]] = {}
         for project, version in queries:

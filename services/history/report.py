@@ -16,6 +16,7 @@ from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.history.advisories import advisories_of
 from wheelgate.services.history.records import DownloadHistory
+from wheelgate.services.vulnerabilities import Vulnerability
 from wheelgate.store.blobs.content import read_whole
 from wheelgate.store.blobs.metadata import metadata_of_content
 from wheelgate.store.store import Store
@@ -35,6 +36,11 @@ class ReportedAdvisory(Struct):
     summary: str
     fixed_in: str | None
     """The first later version with the fix."""
+
+    @classmethod
+    def of(cls, flaw: Vulnerability) -> "ReportedAdvisory":
+        fixed_in = next(iter(flaw.fixed_in), None)
+        return cls(flaw.id, flaw.aliases, flaw.severity, flaw.summary, fixed_in)
 
 
 class ReleaseInUse(Struct):
@@ -82,19 +88,14 @@ async def report(
         for version, layer, users, count, last in rows:
             own = [file for file in files if (file.version, file.layer) == (version, layer)]
             by_id = {each.id: each for file in own for each in advised.get(file, ())}
-            advisories = [
-                ReportedAdvisory(
-                    a.id, a.aliases, a.severity, a.summary, next(iter(a.fixed_in), None)
-                )
-                for _, a in sorted(by_id.items())
-            ]
+            advisories = [ReportedAdvisory.of(each) for _, each in sorted(by_id.items())]
             fixes = [each.fixed_in or "" for each in advisories]
             releases.append(
                 ReleaseInUse(
                     project,
                     version,
                     layer,
-                    *_license(await _stored_fields(store, own)),
+                    *license_of(await _stored_fields(store, own)),
                     advisories if any(file in advised for file in own) else None,
                     max(fixes, key=version_order) if fixes and all(fixes) else None,
                     users,
@@ -126,7 +127,8 @@ async def _stored_metadata(store: Store, file: DownloadedFile) -> bytes | None:
     return await store.db.read(download_records.metadata_if_hosted, file)
 
 
-def _license(fields: RawMetadata) -> tuple[str | None, bool]:
+def license_of(fields: RawMetadata) -> tuple[str | None, bool]:
+    """The licence in one line, and whether that is an SPDX expression."""
     expression = fields.get("license_expression", "").strip()
     classifiers = (c for c in fields.get("classifiers", ()) if c.startswith("License ::"))
     named = "; ".join(each.rpartition("::")[2].strip() for each in classifiers)

@@ -2,6 +2,8 @@
 
 import time
 import uuid
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -10,7 +12,7 @@ from wheelgate.core import VERSION
 from wheelgate.core.errors import Invalid
 from wheelgate.core.times import iso
 from wheelgate.formats.spreadsheet import csv_text
-from wheelgate.services.history.report import ReleaseInUse, UseReport
+from wheelgate.services.history.report import ReleaseInUse, ReportedAdvisory, UseReport
 
 HEADINGS = (
     "Project",
@@ -25,10 +27,28 @@ HEADINGS = (
 _SEVERITIES = {"unrated": "unknown", "malware": "critical"}
 
 
+class Component(NamedTuple):
+    """A release or a file in a CycloneDX document."""
+
+    ref: str
+    project: str
+    version: str
+    license: str | None
+    is_spdx: bool
+    advisories: list[ReportedAdvisory] | None
+    facts: Sequence[tuple[str, object]]
+    sha256: str = ""
+    is_excluded: bool = False
+
+
+def advisories_cell(advisories: list[ReportedAdvisory] | None) -> str:
+    if advisories is None:
+        return "not checked"
+    return " ".join(each.id for each in advisories) or "none"
+
+
 def cells(release: ReleaseInUse) -> list[str]:
-    advisories = "not checked"
-    if release.advisories is not None:
-        advisories = " ".join(each.id for each in release.advisories) or "none"
+    advisories = advisories_cell(release.advisories)
     about = release.project, release.version, release.layer, release.license or "unknown"
     return [*about, advisories, release.fixed_in or "", str(release.users), str(release.downloads)]
 
@@ -43,21 +63,36 @@ def encode(report: UseReport, form: str) -> tuple[bytes, str]:
                 [HEADINGS, *map(cells, report.releases)]
             ).encode(), "text/csv; charset=utf-8"
         case "cyclonedx":
-            return msgspec.json.encode(_cyclonedx(report)), "application/vnd.cyclonedx+json"
+            document = cyclonedx(map(_in_use, report.releases))
+            return msgspec.json.encode(document), "application/vnd.cyclonedx+json"
     raise Invalid(f"format: {form!r} is not json, csv or cyclonedx")
 
 
-def _cyclonedx(report: UseReport) -> dict[str, object]:
+def _in_use(release: ReleaseInUse) -> Component:
+    return Component(
+        f"{release.layer}/{release.project}@{release.version}",
+        release.project,
+        release.version,
+        release.license,
+        release.is_spdx,
+        release.advisories,
+        [("layer", release.layer), ("users", release.users), ("downloads", release.downloads)],
+    )
+
+
+def cyclonedx(
+    releases: Iterable[Component], facts: Sequence[tuple[str, object]] = ()
+) -> dict[str, object]:
+    """`facts` are about the whole document."""
     components, vulnerabilities = [], []
-    for release in report.releases:
-        ref = f"{release.layer}/{release.project}@{release.version}"
-        components.append(_component(release, ref))
+    for release in releases:
+        components.append(_component(release))
         for each in release.advisories or ():
             vulnerability = {
                 "id": each.id,
                 "description": each.summary,
                 "ratings": [{"severity": _SEVERITIES.get(each.severity, each.severity)}],
-                "affects": [{"ref": ref}],
+                "affects": [{"ref": release.ref}],
             }
             if each.fixed_in:
                 vulnerability["recommendation"] = f"Upgrade to {each.fixed_in}"
@@ -68,27 +103,34 @@ def _cyclonedx(report: UseReport) -> dict[str, object]:
         "specVersion": "1.6",
         "serialNumber": uuid.uuid4().urn,
         "version": 1,
-        "metadata": {"timestamp": iso(time.time()), "tools": {"components": [tool]}},
+        "metadata": {
+            "timestamp": iso(time.time()),
+            "tools": {"components": [tool]},
+            **({"properties": _properties(facts)} if facts else {}),
+        },
         "components": components,
         **({"vulnerabilities": vulnerabilities} if vulnerabilities else {}),
     }
 
 
-def _component(release: ReleaseInUse, ref: str) -> dict[str, object]:
-    facts = {
-        "layer": release.layer,
-        "users": release.users,
-        "downloads": release.downloads,
-        "advisories": "not checked" if release.advisories is None else len(release.advisories),
-    }
+def _properties(facts: Iterable[tuple[str, object]]) -> list[dict[str, str]]:
+    return [{"name": f"wheelgate:{name}", "value": str(value)} for name, value in facts]
+
+
+def _component(release: Component) -> dict[str, object]:
+    count = "not checked" if release.advisories is None else len(release.advisories)
     component: dict[str, object] = {
         "type": "library",
-        "bom-ref": ref,
+        "bom-ref": release.ref,
         "name": release.project,
         "version": release.version,
         "purl": f"pkg:pypi/{release.project}@{quote(release.version, safe='')}",
-        "properties": [{"name": f"wheelgate:{k}", "value": str(v)} for k, v in facts.items()],
+        "properties": _properties([*release.facts, ("advisories", count)]),
     }
+    if release.sha256:
+        component["hashes"] = [{"alg": "SHA-256", "content": release.sha256}]
+    if release.is_excluded:
+        component["scope"] = "excluded"
     if text := release.license:
         component["licenses"] = [
             {"expression": text} if release.is_spdx else {"license": {"name": text}}

@@ -17,7 +17,7 @@ class CachedQuery(Generic[T]):
 
     def __init__(self, db: Database, scope: str, read: Callable[[Connection], T]) -> None:
         self.dependency = CacheDependency(0)
-        self._db = db
+        self.db = db
         self._scope = scope
         self._read = read
         self._loading: SingleFlight[None] = SingleFlight()
@@ -28,6 +28,6 @@ class CachedQuery(Generic[T]):
         return self._value
 
     async def _load(self) -> None:
-        dependency = self._db.watch(self._scope)
-        self._value = await self._db.read(self._read)
+        dependency = self.db.watch(self._scope)
+        self._value = await self.db.read(self._read)
         self.dependency = dependency

@@ -66,7 +66,7 @@ async def test_what_was_sent_is_withdrawn_and_comes_back(gap, upstream, is_incre
     await carry(gap, "1.tar")
     await gap.configure('[index.main.policy]\ndeny = ["lib", "ours"]')
     left = await carry(gap, "2.tar", *since("1.tar"))
-    assert [file["withdrawn"] for file in left.values()] == [is_incremental] * 3
+    assert [file["withdrawn"] for file in left.values()] == [True] * 3
     assert not upstream.requests
     assert await served(gap) == await served(gap, "pypi") == await served(gap, "local") == []
     await gap.configure()

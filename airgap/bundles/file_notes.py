@@ -1,0 +1,66 @@
+"""The licence of each exported file, and the inputs that asked for it."""
+
+import asyncio
+from contextlib import suppress
+
+from wheelgate.core.errors import Invalid, TooLarge, Vanished
+from wheelgate.core.model import METADATA
+from wheelgate.formats.archives import MAX_METADATA
+from wheelgate.formats.bundles import (
+    CachedEntry,
+    Entry,
+    FileNote,
+    HostedEntry,
+    Manifest,
+    WithdrawalEntry,
+)
+from wheelgate.formats.core_metadata import parse_fields
+from wheelgate.services.history.report import license_of
+from wheelgate.store.blobs.content import read_whole
+from wheelgate.store.blobs.copying import for_each
+from wheelgate.store.blobs.metadata import metadata_of_content
+from wheelgate.store.store import Store
+from wheelgate.store.tables import exports
+
+AT_ONCE = 8
+
+
+async def file_notes(store: Store, manifest: Manifest, earlier: list[Entry]) -> list[FileNote]:
+    """For the files that change. `earlier` describes those that only a withdrawal names."""
+    stored = {
+        (entry.index, entry.project, entry.filename): entry
+        for entry in (*earlier, *manifest.unchanged, *manifest.changed)
+        if isinstance(entry, CachedEntry | HostedEntry)
+    }
+    wanted = {
+        FileNote(entry.index, entry.project, entry.filename.removesuffix(METADATA))
+        for entry in manifest.changed
+        if isinstance(entry, CachedEntry | HostedEntry | WithdrawalEntry)
+    }
+    notes = []
+
+    async def note(bare: FileNote) -> None:
+        index, project, filename = bare.index, bare.project, bare.filename
+        entry = stored.get((index, project, filename + METADATA)) or stored.get(
+            (index, project, filename)
+        )
+        text, is_spdx = None, False
+        with suppress(Invalid, TooLarge, Vanished):
+            if entry and (body := await _metadata(store, entry)):
+                text, is_spdx = license_of(await asyncio.to_thread(parse_fields, body))
+        inputs: tuple[str, ...] = ()
+        if text or inputs:
+            notes.append(FileNote(index, project, filename, text, is_spdx, inputs))
+
+    await for_each(list(wanted), note, AT_ONCE)
+    return sorted(notes, key=lambda each: (each.index, each.project, each.filename))
+
+
+async def _metadata(store: Store, entry: CachedEntry | HostedEntry) -> bytes | None:
+    if isinstance(entry, HostedEntry) and entry.metadata_sha256:
+        return await store.db.read(exports.hosted_metadata, entry.metadata_sha256)
+    if (content := await store.blobs.open(entry.sha256, entry.size)) is None:
+        return None
+    if entry.filename.endswith(METADATA):
+        return await read_whole(content, MAX_METADATA, entry.filename)
+    return await metadata_of_content(content, entry.filename, store.temp_dir)
