@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import suppress
 
+from sqlalchemy import Connection
+
 from wheelgate.core.errors import Invalid, TooLarge, Vanished
 from wheelgate.core.model import METADATA
 from wheelgate.formats.archives import MAX_METADATA
@@ -20,7 +22,7 @@ from wheelgate.store.blobs.content import read_whole
 from wheelgate.store.blobs.copying import for_each
 from wheelgate.store.blobs.metadata import metadata_of_content
 from wheelgate.store.store import Store
-from wheelgate.store.tables import exports
+from wheelgate.store.tables import exports, pins
 
 AT_ONCE = 8
 
@@ -48,12 +50,19 @@ async def file_notes(store: Store, manifest: Manifest, earlier: list[Entry]) -> 
         with suppress(Invalid, TooLarge, Vanished):
             if entry and (body := await _metadata(store, entry)):
                 text, is_spdx = license_of(await asyncio.to_thread(parse_fields, body))
-        inputs: tuple[str, ...] = ()
+        inputs = await store.db.read(_inputs, bare)
         if text or inputs:
             notes.append(FileNote(index, project, filename, text, is_spdx, inputs))
 
     await for_each(list(wanted), note, AT_ONCE)
     return sorted(notes, key=lambda each: (each.index, each.project, each.filename))
+
+
+def _inputs(connection: Connection, file: FileNote) -> tuple[str, ...]:
+    where = connection, file.index, file.project
+    return tuple(
+        pins.asked_by(*where, file.filename) or pins.asked_by(*where, file.filename + METADATA)
+    )
 
 
 async def _metadata(store: Store, entry: CachedEntry | HostedEntry) -> bytes | None:

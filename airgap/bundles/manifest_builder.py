@@ -114,7 +114,7 @@ class ManifestBuilder:
         for index, project in sorted({*projects, *self._watched}):
             files, watched = projects.get((index, project)), self._watched.get((index, project), {})
             names = {name.removesuffix(METADATA) for name in files or ()}
-            decision = await self._scope.policy.decide(index, project, *names)
+            decision = await self._scope.policy.decide(index, project, *names.union(watched))
             withdrawn = self._add_withdrawals(watched, decision, deleted)
             is_sent = bool(watched)
             if files is not None and (

@@ -1,4 +1,4 @@
-"""Reading a bundle. Where signatures are required, nothing is interpreted before they are checked."""
+"""Reading a bundle. Required signatures are checked before its manifest is interpreted."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress

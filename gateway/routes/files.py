@@ -9,10 +9,10 @@ from aiohttp import hdrs, web
 
 from wheelgate.auth.access import Access
 from wheelgate.config.settings import Settings
-from wheelgate.core.errors import Damaged, Invalid, NotFound, StorageError, Vanished
+from wheelgate.core.errors import Damaged, Invalid, NotFound, Offline, StorageError, Vanished
 from wheelgate.core.invalidation import Dependencies
 from wheelgate.core.model import ANY_KEY, FILES_TOGETHER, METADATA, Content, File, Query
-from wheelgate.core.names import NormalizedName, possible_projects
+from wheelgate.core.names import NormalizedName, parse_version, possible_projects, version_of
 from wheelgate.core.units import KIB
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext, Subject
@@ -27,6 +27,7 @@ from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.usage import Usage
 from wheelgate.store.blobs.content import joined, read_whole
 from wheelgate.store.blobs.disk import Blobs
+from wheelgate.store.tables import misses
 from wheelgate.store.tables.downloads import Download
 
 KEPT_IN_MEMORY = 256 * KIB
@@ -154,6 +155,13 @@ class FileRoutes:
         client = self._forwarding.client(context.request)
         self._usage.note_taker(download, context.index, context.principal, client)
 
+    async def _record_miss(self, project: NormalizedName, file: File) -> None:
+        """For a file that is listed offline, though only its metadata is here."""
+        version = version_of(file.filename, project)
+        miss = file.layer, project, version if parse_version(version) else ""
+        with suppress(StorageError):
+            await self._indexes.rules.db.write_nondurable(misses.record, *miss)
+
     async def _build(
         self,
         context: RequestContext,
@@ -184,13 +192,17 @@ class FileRoutes:
                 lifetime = _UNTIL_VERIFIED
         else:
             etag = file.sha256
-            if is_part and cached_files:
-                body = await cached_files.open_for_parts(project, file)
-                if not body.blob and context.request.method == "GET":
-                    lifetime = "no-store"  # No cache may put a file together from unchecked parts.
-            else:
-                self._read_ahead.file_read(file, agent)
-                body = await source.open(project, file)
+            try:
+                if is_part and cached_files:
+                    body = await cached_files.open_for_parts(project, file)
+                    if not body.blob and context.request.method == "GET":
+                        lifetime = "no-store"  # No cache may join unchecked parts into a file.
+                else:
+                    self._read_ahead.file_read(file, agent)
+                    body = await source.open(project, file)
+            except Offline:
+                await self._record_miss(project, file)
+                raise
             if body.blob and (body.size or 0) <= KEPT_IN_MEMORY:
                 with suppress(StorageError):
                     body = await read_whole(body, KEPT_IN_MEMORY, name)

@@ -53,6 +53,7 @@ async def test_pinned_metadata_crosses_without_its_wheel(gap, upstream):
     assert (await gap.carry("1.tar"))["files"] == 0
 
     assert list(await gap.far.files("windows-only")) == [wanted.filename]
+    assert (await gap.far.files("windows-only"))[wanted.filename]["core-metadata"]
     assert (await gap.far.get(wanted.path("main") + ".metadata")).body == wanted.metadata
     for method in ("GET", "HEAD"):
         assert (await gap.far.request(method, wanted.path("main"))).status == 503

@@ -18,12 +18,11 @@ from wheelgate.core.errors import (
     WheelgateError,
 )
 from wheelgate.core.model import ANY_KEY, Content, File, Streamed
-from wheelgate.core.names import NormalizedName, parse_version, version_of
+from wheelgate.core.names import NormalizedName
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.store.blobs.content import chunks_of
 from wheelgate.store.blobs.temp_files import TempFile
 from wheelgate.store.store import Store
-from wheelgate.store.tables import misses
 from wheelgate.upstream.files.download import Download
 from wheelgate.upstream.files.hashless import HashlessFiles
 from wheelgate.upstream.files.metadata import MetadataCache
@@ -76,7 +75,7 @@ class CachedFiles:
         if stored := await self.stored(project, file):
             await self._correct_size(project, file, stored.size)
             return stored
-        await self._refuse_if_offline(project, file)
+        self._refuse_if_offline(file)
         if file.size is None:
             found = await self._begin(project, file)
             if not isinstance(found, SharedDownload):
@@ -92,7 +91,7 @@ class CachedFiles:
         if stored := await self.stored(project, file):
             await self._correct_size(project, file, stored.size)
             return stored
-        await self._refuse_if_offline(project, file)
+        self._refuse_if_offline(file)
         key = self._stored.key(project, file)
         size = file.size or self._sizes.get(key)
         if size is None and (size := await self._ranges(project, file).size()):
@@ -138,13 +137,9 @@ class CachedFiles:
     async def close(self, timeout: float) -> None:
         await asyncio.gather(self._running.finish(timeout), self._metadata.close(timeout))
 
-    async def _refuse_if_offline(self, project: NormalizedName, file: File) -> None:
+    def _refuse_if_offline(self, file: File) -> None:
         """For a file that is listed though its bytes are not here."""
         if self._client.offline:
-            version = version_of(file.filename, project)
-            miss = self._name, project, version if parse_version(version) else ""
-            with suppress(StorageError):
-                await self._store.db.write_nondurable(misses.record, *miss)
             raise Offline(f"The gateway is offline and has not cached {file.filename}")
 
     def _ranges(self, project: NormalizedName, file: File) -> RangeReader:
