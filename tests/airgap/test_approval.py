@@ -8,12 +8,12 @@ import shutil
 import pytest
 
 from tests.airgap.commands import contents, report, wheelgate
+from tests.airgap.test_prefetch import uv_lock
 from tests.support.dists import sdist, wheel
 from wheelgate.airgap.bundles import reader, signing
 from wheelgate.airgap.bundles.keys import create_key
 from wheelgate.core.errors import Conflict, Invalid
 from wheelgate.formats import bundles
-from wheelgate.store.tables import pins
 
 LIB, SOURCE = wheel("lib", fields="License: =MIT"), sdist("other")
 
@@ -31,7 +31,8 @@ async def gap(gap, upstream):
 
 
 async def test_show_lists_each_file_in_every_format_with_no_store(gap):
-    await gap.near.running.app.store.db.write(pins.pin, "pypi", "lib", LIB.filename, ["uv.lock"])
+    (gap.near.folder / "uv.lock").write_text(uv_lock(LIB))
+    await wheelgate(gap.near, "prefetch", "uv.lock")
     await wheelgate(*gap.exporting("1.tar"))
     show = gap, "bundle", "show", "1.tar"
     before = set(gap.folder.iterdir())
@@ -45,7 +46,7 @@ async def test_show_lists_each_file_in_every_format_with_no_store(gap):
         ("wheel", LIB.sha256, "'=MIT", "not checked"),
         ("sdist", SOURCE.sha256, "unknown", "not checked"),
     ]
-    assert [row["Asked for by"] for row in added] == ["uv.lock", ""]
+    assert [row["Asked for by"].rpartition("/")[2] for row in added] == ["uv.lock", ""]
     bom = json.loads((await wheelgate(*show, "--format", "cyclonedx")).out)
     assert [c["hashes"][0]["content"] for c in bom["components"]] == [LIB.sha256, SOURCE.sha256]
     assert {"name": "wheelgate:signatures", "value": "not checked"} in bom["metadata"]["properties"]
