@@ -104,6 +104,9 @@ class FollowerSettings(_Remote, frozen=True, kw_only=True, tag="follower"):
     kind = "follower"
     follow: str
     projects: tuple[str, ...] = ()
+    keep_latest: Annotated[int, Meta(ge=1)] | None = None
+    dependencies: bool = False
+    targets: tuple[str, ...] = ()
     interval: Duration = Duration(60)
 
     @property

@@ -139,12 +139,28 @@ def _check_index(name: str, index: IndexSettings) -> None:
             for glob in filterfalse(_NAME_GLOB.fullmatch, globs):
                 raise ConfigError(f"index.{name}.{key}: {glob!r} is not a project name or glob")
     if isinstance(index, FollowerSettings):
-        for project in filterfalse(VALID_NAME.fullmatch, index.projects):
-            raise ConfigError(f"index.{name}.projects: {project!r} is not a project name")
-        if not index.interval:
-            raise ConfigError(f"index.{name}.interval must be more than zero")
+        _check_follower(f"index.{name}", index)
     if isinstance(index, RemoteSettings):
         _check_remote(f"index.{name}", index)
+
+
+def _check_follower(where: str, index: FollowerSettings) -> None:
+    try:
+        rules = list(map(parse_rule, index.projects))
+    except ValueError as error:
+        raise ConfigError(f"{where}.projects: {error}") from error
+    for rule in rules:
+        if not VALID_NAME.fullmatch(re.sub(r"[*?]", "a", rule.glob)):
+            raise ConfigError(f"{where}.projects: {rule.text!r} is not a project name")
+        if "[" in rule.text and not index.dependencies:
+            raise ConfigError(
+                f"{where}.projects: the extras of {rule.text!r} have no effect without "
+                "dependencies = true"
+            )
+    if index.dependencies and (not rules or any(not rule.glob.strip("*") for rule in rules)):
+        raise ConfigError(f'{where}.dependencies needs `projects` to start from, other than "*"')
+    if not index.interval:
+        raise ConfigError(f"{where}.interval must be more than zero")
 
 
 def _check_remote(where: str, index: RemoteSettings) -> None:

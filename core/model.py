@@ -169,6 +169,8 @@ class Lookup(Struct, frozen=True):
     inputs: tuple[str, ...] | None = None
     """Identifies everything but the settings and the time that the page was made from, so that a
     rendering can be used after a restart. None when a layer cannot say."""
+    public_copies: tuple[str, ...] = ()
+    """Those of `layers` that are followers, and answered with their copy of a public project."""
 
 
 class ListQuery(Struct):

@@ -19,9 +19,6 @@ from wheelgate.core.model import (
 )
 from wheelgate.core.names import NameSet
 from wheelgate.hosted.index import HostedIndex
-from wheelgate.hosted.replication.follower import Follower
-from wheelgate.hosted.replication.index import FollowedIndex
-from wheelgate.hosted.replication.origin import Origin
 from wheelgate.overlay.admin_rules import AdminRules
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.overlay.composite import Overlay
@@ -123,11 +120,17 @@ class _Builder:
         return self.indexes.cached[name]
 
     def _follower(self, name: str, settings: FollowerSettings) -> HostedIndex:
+        # Late, so that they cost nothing where nothing is followed.
+        from wheelgate.hosted.replication.follower import Follower
+        from wheelgate.hosted.replication.index import FollowedIndex
+        from wheelgate.hosted.replication.origin import Origin
+        from wheelgate.overlay.selection import RuleSelection
+
         client, pages = self._clients(name, settings)
-        self.indexes.followers[name] = Follower(name, settings, self._store, Origin(client, pages))
-        if client.offline:
-            return HostedIndex(name, self._store)
-        return FollowedIndex(name, self._store, settings.projects)
+        selection = RuleSelection(name, settings, self.indexes, self._store.db)
+        origin = Origin(client, pages)
+        self.indexes.followers[name] = Follower(name, settings, self._store, origin, selection)
+        return FollowedIndex(name, self._store, None if client.offline else selection)
 
     def _filtered(self, index: Index, settings: IndexSettings) -> Index:
         name, policy, top = index.name, settings.policy, self._settings

@@ -1,6 +1,7 @@
 """Looking up pages and files for a client, with each refusal raised as an error."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import astuple, replace
 
@@ -24,6 +25,9 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import misses
 from wheelgate.upstream.index import NOT_CACHED
+
+if TYPE_CHECKING:
+    from wheelgate.overlay.stored import StoredView
 
 
 class Catalog:
@@ -92,6 +96,11 @@ class Catalog:
             with suppress(StorageError):
                 await self._db.write_nondurable(misses.record, offline[-1], project, version)
             raise Offline(f"The gateway is offline and has not cached {project} {version}".rstrip())
+
+    def stored(self, index: str) -> "StoredView":
+        from wheelgate.overlay.stored import StoredView  # Only followers ask for it.
+
+        return StoredView(index, self._indexes, self._db)
 
     async def projects(self, index: str) -> ProjectList:
         hosted = self._indexes.graph.layers_of_kind(index, *LOCAL_KINDS)

@@ -38,15 +38,26 @@ class Overlay:
     async def look_up(self, query: Query) -> Lookup:
         if query.project in self._reserved:
             query = replace(query, reach=min(query.reach, LayerScope.PRIVATE))
-        answers = []
+        answers: list[Lookup] = []
+        copies: list[Lookup] = []
         # One at a time: a later layer must not hear of a name that an earlier one owns.
         for layer in self._layers:
-            answers.append(await layer.look_up(query))
+            answer = await layer.look_up(query)
+            if answer.public_copies and answer.public_copies == answer.layers:
+                # Only its data shows that a follower is public, so no setting has put it last.
+                copies.append(answer)
+                if query.project not in self._merge:
+                    query = replace(query, reach=min(query.reach, LayerScope.PRIVATE))
+                continue
+            answers.append(answer)
             if answers[-1].page and (
                 query.project not in self._merge or _has_all_files(query, answers[-1])
             ):
                 break
+        answers += copies
         owners = [answer for answer in answers if answer.page]
+        if query.project not in self._merge:
+            del owners[1:]
         dependencies = tuple(dependency for answer in answers for dependency in answer.dependencies)
         excluded = tuple(each for answer in owners or answers for each in answer.excluded)
         blocks = [answer.blocked for answer in owners or answers]
@@ -65,7 +76,8 @@ class Overlay:
             )
         page = replace(page, serial=compose(self.domain, (each.serial for each in pages)))
         layers = tuple(name for answer in owners for name in answer.layers)
-        return Lookup(dependencies, page, layers, excluded, blocked, asked, inputs)
+        public = tuple(name for answer in owners for name in answer.public_copies)
+        return Lookup(dependencies, page, layers, excluded, blocked, asked, inputs, public)
 
     async def projects(self, query: ListQuery) -> ProjectList:
         if self._reserved:

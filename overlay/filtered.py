@@ -54,7 +54,7 @@ class FilteredIndex:
             waivers = rules.waivers(self.name, query.project)
             query = replace(query, waived=tuple(waiver.rule for waiver in waivers))
             dependencies += (CacheDependency(waiver.expires_at) for waiver in waivers)
-        found = await self._filtered(query, rules.blocks(query.project, self._origins))
+        found = await self._filtered(query, rules)
         for rule in self._inspecting:  # Last, so that nothing is fetched for a file already out.
             found = await self._inspected(rule, query, found)
         added = (each for each in dependencies if each not in found.dependencies)
@@ -75,7 +75,7 @@ class FilteredIndex:
         found = replace(found, dependencies=(*found.dependencies, *verdicts.dependencies))
         return await compute(len(files), partial(_filter_files, found, page, decide))
 
-    async def _filtered(self, query: Query, blocks: ProjectBlocks | None) -> Lookup:
+    async def _filtered(self, query: Query, rules: AdminRules) -> Lookup:
         evaluator = self._evaluator
         if evaluator and (refusal := evaluator.refusal(query.project, bool(query.waived))):
             rule, reach = refusal
@@ -84,6 +84,8 @@ class FilteredIndex:
                 found = _filter_files(found, found.page, lambda file: Exclusion(file, rule))
             return replace(found, blocked=rule, inputs=found.inputs and (*found.inputs, rule))
         found = await self._inner.look_up(query)
+        origins = Origins(public=True) if self.name in found.public_copies else self._origins
+        blocks = rules.blocks(query.project, origins)
         overrides = (await self._overrides.get()).get((self.name, query.project))
         if (page := found.page) is None or not (overrides or evaluator or blocks):
             return found
@@ -106,7 +108,12 @@ class FilteredIndex:
     ) -> Lookup:
         files = every_file(found)
         evaluate = self._evaluator and self._evaluator.file_filter(
-            page.name, files, advisories, list(map(parse_rule, waived)), time.time()
+            page.name,
+            files,
+            advisories,
+            list(map(parse_rule, waived)),
+            time.time(),
+            found.public_copies,
         )
 
         def decide(file: File) -> File | Exclusion:

@@ -67,6 +67,7 @@ class PolicyEvaluator:
         advisories: list[Advisory],
         waived: list[Rule],
         now: float,
+        public_copies: tuple[str, ...] = (),
     ) -> Callable[[File], Exclusion | None]:
         """A function that gives a file's exclusion. Version rules run once for each version."""
         denied, exempt = self._deny.of(project), self._exempt.of(project)
@@ -96,7 +97,8 @@ class PolicyEvaluator:
         def evaluate(file: File) -> Exclusion | None:
             version = versions.get(file.filename, "")
             # An advisory is about the public package, often one made to catch a private namesake.
-            warning = by_advisory.get(version) if file.url or self._has_own_files else None
+            is_meant = file.url or self._has_own_files or file.layer in public_copies
+            warning = by_advisory.get(version) if is_meant else None
             rules = [*filter(None, [warning]), *by_rule.get(version, ()), *self._by_file(file)]
             found = [Exclusion(file, self._cite(rule)) for rule in rules]
             found += self._by_age(file, version in exempted, now)

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.indexes import FollowerSettings
@@ -12,7 +13,6 @@ from wheelgate.core.model import (
     Index,
 )
 from wheelgate.core.names import NormalizedName
-from wheelgate.hosted.replication.follower import Follower
 from wheelgate.overlay.admin_rules import AdminRules, Origins
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.store.db.cached_query import CachedQuery
@@ -20,6 +20,9 @@ from wheelgate.upstream.files.cache import CachedFiles
 from wheelgate.upstream.http.client import Client
 from wheelgate.upstream.index import CachedIndex
 from wheelgate.upstream.pages.cache import PackedPageCache
+
+if TYPE_CHECKING:
+    from wheelgate.hosted.replication.follower import Follower
 
 
 @dataclass
@@ -37,7 +40,7 @@ class Indexes:
     """By a file's layer."""
     cached: dict[str, CachedIndex] = field(default_factory=dict)
     cached_files: dict[str, CachedFiles] = field(default_factory=dict)
-    followers: dict[str, Follower] = field(default_factory=dict)
+    followers: dict[str, "Follower"] = field(default_factory=dict)
     advisories: dict[str, Advisories] = field(default_factory=dict)
     clients: dict[str, Client] = field(default_factory=dict)
     """Of the cached indexes and the followers."""
@@ -67,7 +70,7 @@ class Indexes:
             raise Vanished(f"{file.filename} left the cache before it could be hashed")
         return content.blob
 
-    def follower(self, name: str) -> Follower:
+    def follower(self, name: str) -> "Follower":
         if self[name].name not in self.followers:
             raise Invalid(f"{name} follows nothing")
         return self.followers[name]

@@ -38,6 +38,7 @@ cli.add_lazy_commands(
             "exposures:exposures",
             "List the downloaded releases that an advisory, quarantine or block has hit.",
         ),
+        "gc": ("gc:gc", "Free the copied files that no rule or lock file needs."),
         "hide": ("releases:hide", "Leave files out as seen through one index."),
         "import": ("import_directory:import_", "Host every distribution under a directory."),
         "key": ("key:key", "Make the keys that sign bundles."),

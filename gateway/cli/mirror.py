@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from wheelgate.auth.principals import OPERATOR
+from wheelgate.core.names import printable
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Group
 from wheelgate.gateway.cli.output import json_option, print_json, print_problems, progress_bar
@@ -22,18 +23,32 @@ def mirror() -> None:
 
 @mirror.command(epilog="Example: wheelgate mirror sync team")
 @click.argument("index")
+@click.option("--dry-run", is_flag=True, help="Say what it would download, and change nothing.")
 @json_option
-def sync(index: str, as_json: bool) -> None:
+def sync(index: str, dry_run: bool, as_json: bool) -> None:
     """Bring a follower up to date. Exits 1 if any project failed."""
     with progress_bar("Projects") as show:
-        report = with_app(lambda app: app.indexes.follower(index).sync(show))
+        report = with_app(lambda app: app.indexes.follower(index).sync(show, dry_run))
     if as_json:
         print_json(report)
     else:
-        click.echo(
-            f"Read {report.projects} projects; added {report.files_added} files "
-            f"and changed {report.files_changed}"
-        )
+        done = f"added {report.files_added} files and changed {report.files_changed}"
+        if dry_run:
+            done = f"would add {report.files_added} files"
+        click.echo(f"Read {report.projects} projects; {done}")
+        if report.files_added:
+            unsized = report.files_of_unknown_size
+            click.echo(
+                f"{'To download' if dry_run else 'Downloaded'}: {report.bytes_downloaded:,} bytes"
+                + (f", and {unsized} files of unknown size" if unsized else "")
+                + (
+                    f"; {report.files_reused} files were in the store"
+                    if report.files_reused
+                    else ""
+                )
+            )
+        for line in report.unmet:
+            click.echo(printable(line))
     print_problems(f"Failed to sync {project}: {why}" for project, why in report.setbacks.items())
 
 

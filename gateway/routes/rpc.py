@@ -75,16 +75,23 @@ class RpcRoutes:
         headers = {}
         # A follower of the root reads the default index's pages.
         followed_index = context.index or graph.default
-        if followed_index and graph.layers_of_kind(followed_index, "cached"):
-            headers[changelog.CACHED_HEADER] = "1"
 
         async def note_state() -> None:
             # Before the call, so that the head is never past what the answer covers.
             headers[changelog.ORIGIN_HEADER] = str(await self._db.read(self._state, context.index))
+            if followed_index and await self._has_cached_files(followed_index):
+                headers[changelog.CACHED_HEADER] = "1"
 
         response = await RpcView(context.request, body, methods, note_state).post()
         response.headers.update(headers)
         return response
+
+    async def _has_cached_files(self, index: str) -> bool:
+        """A copy of a cache counts, so that its public names stay public in a copy of it."""
+        for name in self._graph.layers_of_kind(index, "follower"):
+            if (await self._db.read(followed.progress, name)).copies_stored:
+                return True
+        return bool(self._graph.layers_of_kind(index, "cached"))
 
     def _state(self, connection: Connection, index: str) -> OriginState:
         """New layers or rules change pages with no journal row, so they change the identity."""

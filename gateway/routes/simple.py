@@ -15,6 +15,7 @@ from wheelgate.gateway.http.negotiation import page_format, takes_gzip
 from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.responses import CachedResponse, page_response
 from wheelgate.gateway.http.routing import At, Handler, Route, redirect
+from wheelgate.gateway.routes.stored import StoredRoutes
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.services.read_ahead import ReadAhead
 
@@ -42,7 +43,8 @@ class SimpleRoutes:
         self._responses = responses
 
     def routes(self) -> list[Route]:
-        return simple_routes("", self.project, self.projects)
+        stored = StoredRoutes(self._catalog).routes()
+        return [*simple_routes("", self.project, self.projects), *stored]
 
     async def project(
         self, context: RequestContext, view: "View | None" = None

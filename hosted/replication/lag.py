@@ -5,7 +5,7 @@ import time
 from sqlalchemy import Connection
 
 from wheelgate.core.times import iso
-from wheelgate.hosted.replication.copier import ACTOR
+from wheelgate.hosted.replication.ledger import ACTOR
 from wheelgate.store.tables import events, followed, state
 from wheelgate.store.tables.followed import SyncState
 

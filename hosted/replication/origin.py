@@ -10,10 +10,11 @@ from xml.parsers.expat import ExpatError
 
 import msgspec
 
+from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import UpstreamError
-from wheelgate.core.model import File
-from wheelgate.core.names import VALID_NAME, NormalizedName, normalise
+from wheelgate.core.model import File, Page
+from wheelgate.core.names import ROOT, VALID_NAME, NormalizedName, normalise
 from wheelgate.core.units import KIB
 from wheelgate.formats.changelog import (
     BLOCKED_HEADER,
@@ -26,12 +27,14 @@ from wheelgate.formats.changelog import (
     call_xml,
     has_dtd,
 )
+from wheelgate.formats.simple_parse import parse_project_list
+from wheelgate.formats.stored import STORED_PATH, StoredList, StoredProject
 from wheelgate.store.blobs.temp_files import Digests
 from wheelgate.store.tables.followed import Signatures
 from wheelgate.upstream.http.bodies import read_body
 from wheelgate.upstream.http.client import Client
 from wheelgate.upstream.http.retries import retry, status_error
-from wheelgate.upstream.pages.client import MAX_PAGE, UpstreamPageClient
+from wheelgate.upstream.pages.client import MAX_PAGE, Fetched, UpstreamPageClient, read_page
 
 T = TypeVar("T")
 SMALL_FILE = 256 * KIB
@@ -77,6 +80,45 @@ class Origin:
         listed = await self._call(dict[str, int], "list_packages_with_serial")
         return {_name(name): serial for name, serial in listed.items()}
 
+    async def root_list(self) -> tuple[dict[NormalizedName, int | None], int | None]:
+        """Each name with its serial, if it has one, and the serial of the list itself."""
+
+        async def parse(body: bytes, _: str) -> tuple[dict[NormalizedName, int | None], int | None]:
+            def read() -> tuple[dict[NormalizedName, int | None], int | None]:
+                listed = {name or ROOT: n for name, n in yielding(parse_project_list(body))}
+                return listed, listed.pop(ROOT, None)
+
+            return await compute(len(body) / 100, read)
+
+        outcome = await self.pages.fetch(ROOT, parse, None, None)
+        if not isinstance(outcome, Fetched):
+            raise UpstreamError(
+                f"The origin has no list of projects at {self.pages.source}, which a glob needs"
+            )
+        return outcome.value, outcome.serial
+
+    async def stored_list(self) -> StoredList:
+        return await self._stored("", StoredList)
+
+    async def stored_project(self, project: NormalizedName) -> tuple[StoredProject, Page | None]:
+        answer = await self._stored(f"/{project}", StoredProject)
+        if answer.page is None:
+            return answer, None
+        url = f"{self.pages.source}{STORED_PATH}/{project}"
+        return answer, (await read_page(project, "", answer.page.encode(), url))[0]
+
+    async def _stored(self, path: str, expected: type[T]) -> T:
+        body = await self.client.read(f"{self.pages.source}{STORED_PATH}{path}", {}, MAX_PAGE)
+        if body is None:
+            raise UpstreamError(
+                "The origin has a cached layer, and does not say what it has stored: upgrade it, "
+                "or list the `projects` to copy"
+            )
+        try:
+            return msgspec.json.decode(body, type=expected)
+        except ValueError as error:
+            raise UpstreamError("The origin's account of its files cannot be read") from error
+
     async def blocks(self, project: NormalizedName) -> bool:
         """Whether a rule there refuses the whole project, as opposed to refusing us."""
         url = f"{self.pages.source}{project}/"
@@ -96,7 +138,7 @@ class Origin:
     async def read_small_files(self, files: list[File]) -> dict[str, tuple[bytes, Digests]]:
         """Small files of one project in one request, from a wheelgate. Any may be left out."""
         small = [(f, f.size) for f in files if f.size and f.size <= SMALL_FILE and f.sha256]
-        if self.state is None or len(small) < 2:
+        if self.state is None or len(small) < 2 or f"/{STORED_PATH}/" in small[0][0].url:
             return {}
         folder = small[0][0].url.rsplit("/", 2)[0]
         url = f"{folder}/?{urlencode([('file', file.filename) for file, _ in small])}"

@@ -1,9 +1,10 @@
 """A follower's stored state: its sync progress and its origin's pages."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from msgspec import Struct, field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from wheelgate.core.names import NormalizedName
 from wheelgate.store.db.changes import LOCAL, invalidate
@@ -35,6 +36,12 @@ class SyncState(Struct):
     setbacks: dict[NormalizedName, ProjectFailure] = field(default_factory=dict)
     error: str | None = None
     """Why the last sync stopped, if it did."""
+    names: str = ""
+    """A digest of the settings that chose the names of the last whole crawl."""
+    waivers: str = ""
+    """A digest of the waivers that held-back files were last judged under."""
+    copies_stored: bool = False
+    """Whether it copies what a cache has stored, and so may hold public names."""
 
 
 class Signatures(Struct):
@@ -54,9 +61,21 @@ class FollowedPage(NamedTuple):
     key: str | None = None
     under_index: bytes | None = None
     at_root: bytes | None = None
+    stamp: str | None = None
+    """A digest of the origin and the rules. The ETag and version count only under the same."""
+    version: str | None = None
+    """The origin's serial or tag for the page that was copied whole."""
+    due_at: float | None = None
+    """When to choose again though the page is unchanged. None if policy holds nothing back."""
+    is_public: bool | None = None
+    """None where the origin does not say."""
 
 
 _PAGE = select(followed_pages).where(matching(followed_pages, "index_name", "project"))
+_PAGES = select(followed_pages).where(
+    matching(followed_pages, "index_name"),
+    followed_pages.c.project.in_(bindparam("projects", expanding=True)),
+)
 
 
 def progress(connection: Connection, index: str) -> SyncState:
@@ -72,9 +91,29 @@ def page(connection: Connection, index: str, project: NormalizedName) -> Followe
     return FollowedPage._make(row) if row else None
 
 
-def save_page(connection: Connection, new: FollowedPage) -> None:
-    upsert(connection, followed_pages, new._asdict())
-    invalidate(connection, LOCAL, new.project)
+def pages_of(
+    connection: Connection, index: str, projects: Collection[NormalizedName]
+) -> dict[NormalizedName, FollowedPage]:
+    rows = connection.execute(_PAGES, {"index_name": index, "projects": list(projects)})
+    return {page.project: page for page in map(FollowedPage._make, rows)}
+
+
+def names_after(connection: Connection, index: str, after: str, most: int) -> list[NormalizedName]:
+    c = followed_pages.c
+    query = select(c.project).where(c.index_name == index, c.project > after)
+    return list(connection.scalars(query.order_by(c.project).limit(most)))
+
+
+def due_by(connection: Connection, index: str, moment: float) -> list[NormalizedName]:
+    c = followed_pages.c
+    query = select(c.project).where(c.index_name == index, c.due_at <= moment)
+    return list(connection.scalars(query))
+
+
+def save_pages(connection: Connection, *saved: FollowedPage) -> None:
+    upsert(connection, followed_pages, *(new._asdict() for new in saved))
+    for new in saved:
+        invalidate(connection, LOCAL, new.project)
 
 
 def forget_page(connection: Connection, index: str, project: NormalizedName) -> None:

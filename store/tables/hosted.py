@@ -48,6 +48,14 @@ _SUMMARY = select(hosted_projects.c.summary).where(
 _FILES = ProjectFiles(hosted_files)
 _NAMESAKES = _FILES.every.where(matching(hosted_files, "identity"))
 _METADATA = select(hosted_metadata.c.body).where(matching(hosted_metadata, "sha256"))
+_FILES_OF = select(hosted_files).where(
+    matching(hosted_files, "index_name"),
+    hosted_files.c.project.in_(bindparam("projects", expanding=True)),
+)
+_OWNED = select(hosted_projects.c.project).where(
+    matching(hosted_projects, "index_name"),
+    hosted_projects.c.project.in_(bindparam("projects", expanding=True)),
+)
 _NEWEST_SERIAL = (
     select(func.max(journal_table.c.serial))
     .where(journal_table.c.project == hosted_projects.c.project)
@@ -62,6 +70,12 @@ _PROJECTS = (
 
 def owns(connection: Connection, index: str, project: NormalizedName) -> bool:
     return summary(connection, index, project) is not None
+
+
+def owned_among(
+    connection: Connection, index: str, projects: Collection[NormalizedName]
+) -> set[NormalizedName]:
+    return set(connection.scalars(_OWNED, {"index_name": index, "projects": list(projects)}))
 
 
 def summary(connection: Connection, index: str, project: NormalizedName) -> str | None:
@@ -94,6 +108,24 @@ def files(
     """Deleted files too. With no filenames, all of the project's."""
     rows = _FILES.among(connection, index, project, filenames)
     return list(map(HostedFile._make, rows))
+
+
+def files_of(
+    connection: Connection, index: str, projects: Collection[NormalizedName]
+) -> dict[NormalizedName, list[HostedFile]]:
+    """Deleted files too."""
+    found: dict[NormalizedName, list[HostedFile]] = {project: [] for project in projects}
+    rows = connection.execute(_FILES_OF, {"index_name": index, "projects": list(projects)})
+    for row in map(HostedFile._make, rows):
+        found[row.project].append(row)
+    return found
+
+
+def with_bytes(connection: Connection, index: str) -> list[NormalizedName]:
+    """The projects that have a file which is listed or can be restored."""
+    c = hosted_files.c
+    query = select(c.project).where(c.index_name == index, ~c.purged).distinct()
+    return sorted(connection.scalars(query))
 
 
 def listed(connection: Connection, index: str) -> Iterator[HostedFile]:

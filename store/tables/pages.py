@@ -1,11 +1,11 @@
 """Upstream pages, and the serial floors that outlive them."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from isal import isal_zlib
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from wheelgate.core.batches import batches
 from wheelgate.core.names import ROOT, NormalizedName
@@ -40,6 +40,10 @@ _HEAD = select(*(page_heads.c[name] for name in PageInfo._fields)).where(
 )
 _BODY = select(page_bodies.c.body).where(matching(page_bodies, "index_name", "project"))
 _FLOOR = select(serial_floors.c.serial).where(matching(serial_floors, "source", "project"))
+_FLOORS = select(serial_floors.c.project, serial_floors.c.serial).where(
+    matching(serial_floors, "source"),
+    serial_floors.c.project.in_(bindparam("projects", expanding=True)),
+)
 
 
 def compress(packed: bytes) -> bytes:
@@ -84,6 +88,28 @@ def raise_floor(
     if serial != lowest:
         upsert(connection, serial_floors, {"source": source, "project": project, "serial": serial})
     return True
+
+
+def floors(
+    connection: Connection, source: str, projects: Collection[NormalizedName]
+) -> dict[NormalizedName, int]:
+    rows = connection.execute(_FLOORS, {"source": source, "projects": list(projects)})
+    return {row[0]: row[1] for row in rows}
+
+
+def raise_floors(
+    connection: Connection, source: str, serials: Mapping[NormalizedName, int | None]
+) -> set[NormalizedName]:
+    """As `raise_floor`, for many. Returns the projects whose serials are stale."""
+    lowest = floors(connection, source, serials)
+    stale = {name for name, serial in serials.items() if is_stale(serial, lowest.get(name))}
+    raised = (
+        {"source": source, "project": name, "serial": serial}
+        for name, serial in serials.items()
+        if name not in stale and serial != lowest.get(name)
+    )
+    upsert(connection, serial_floors, *raised)
+    return stale
 
 
 def drop_floor(connection: Connection, source: str, project: NormalizedName | None) -> None:

@@ -10,7 +10,7 @@ from aiohttp import web
 from tests.support.dists import sdist, wheel
 from tests.support.programs import eventually, run
 from tests.support.upstream import reply
-from wheelgate.core.errors import Invalid, UpstreamError
+from wheelgate.core.errors import UpstreamError
 from wheelgate.core.times import epoch
 from wheelgate.formats import changelog
 from wheelgate.store.tables import followed
@@ -340,14 +340,10 @@ async def test_a_refusal_of_our_credentials_deletes_nothing(partial_mirror, upst
 
 
 @pytest.mark.parametrize("path", ["/pypi/", "/main/", "/"])
-async def test_following_a_cached_layer_needs_projects(serve, upstream, path):
+async def test_listed_projects_are_fetched_through_a_cached_layer(serve, upstream, path):
     upstream.add(ONE, serial=1)
     origin = await serve(pypi='ttl = "0s"', local="anonymous_read = true")
-    gate = await serve(following(origin.base + path))
-    with pytest.raises(Invalid, match="is a cached index or has one as a layer"):
-        await sync(gate)
-    assert (await gate.get("/last-modified")).status == 503
-    await gate.restart(following(origin.base + path, 'projects = ["acme"]\ninterval = "1h"'))
+    gate = await serve(following(origin.base + path, 'projects = ["acme"]\ninterval = "1h"'))
     await sync(gate)
     upstream.add(TWO, serial=2)
     assert (await sync(gate)).setbacks == {}

@@ -15,7 +15,7 @@ from wheelgate.store.db.schema import event_log, history, provenance  # noqa: F4
 from wheelgate.store.db.schema.columns import Id, key, required
 from wheelgate.store.db.schema.columns import tables as tables
 
-REVISION = "0006"
+REVISION = "0007"
 
 
 journal = Table(
@@ -154,6 +154,11 @@ followed_pages = Table(
     Column("key", Text),
     Column("under_index", LargeBinary),
     Column("at_root", LargeBinary),
+    Column("stamp", Text),
+    Column("version", Text),
+    Column("due_at", Double),
+    Column("is_public", Boolean),
+    Index("followed_pages_by_due", "index_name", "due_at"),
 )
 
 downloads = Table(
