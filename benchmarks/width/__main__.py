@@ -9,7 +9,7 @@ from benchmarks.options import add_selection
 from benchmarks.paths import ROOT
 from benchmarks.processes import become_client, check_machine, run_main
 from benchmarks.verdicts import times
-from benchmarks.width import deployments, history, identity, scenarios, surface  # noqa: F401 (registers them)
+from benchmarks.width import deployments, history, identity, mirrors, scenarios, surface  # noqa: F401 (registers them)
 from benchmarks.width.lab import SCENARIOS, Outcome, measure
 
 

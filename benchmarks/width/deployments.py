@@ -1,14 +1,15 @@
 """Scenarios with a mirror, a policy or a cluster."""
 
 import json
+import sys
 import time
 from statistics import median
 
 from benchmarks import uploads
 from benchmarks.client import FILE, JSON_PAGE, Headers
 from benchmarks.errors import require
-from benchmarks.paths import BIN
-from benchmarks.processes import isolated, run
+from benchmarks.paths import BIN, ROOT
+from benchmarks.processes import UPSTREAM_CORE, Daemon, free_port, isolated, run
 from benchmarks.servers import Wheelgate
 from benchmarks.synthetic import add_project
 from benchmarks.width.lab import Figure, Figures, Lab, scenario, took
@@ -25,11 +26,29 @@ async def seconds_for(work) -> float:
 
 @scenario(needs_tools=True)
 async def mirror_of_2000_files(lab: Lab, _: int) -> Figures:
+    async for figure in _mirrors_compared(lab, 0):
+        yield figure
+
+
+@scenario(needs_tools=True)
+async def mirror_100_ms_away(lab: Lab, _: int) -> Figures:
+    async for figure in _mirrors_compared(lab, 0.1):
+        yield figure
+
+
+async def _mirrors_compared(lab: Lab, round_trip: float) -> Figures:
     upstream = await lab.upstream()
     origin = await lab.serve(upstream)
     queues = [uploads.releases(f"team-{number}", 10, 50_000) for number in range(200)]
     await uploads.send(lab.session, origin.upload_url, await origin.credentials(), queues)
     master, ours, theirs = f"{origin.origin}/local", [], []
+    if round_trip:
+        port = free_port()
+        relay = sys.executable, "-m", "benchmarks.distance", port, origin.port, round_trip
+        daemon = Daemon(*relay, core=UPSTREAM_CORE, log=lab.scratch / "relay.log", cwd=ROOT)
+        lab.stack.callback(daemon.stop)
+        await daemon.answering(port)
+        master = f"http://127.0.0.1:{port}/local"
     for turn in range(5):
         follower = lab.configure(upstream)
         follower.config.write_text(f'[index.local]\nfollow = "{master}"')

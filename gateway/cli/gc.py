@@ -30,7 +30,9 @@ def gc(keep: tuple[Path, ...], more: tuple[Path, ...], dry_run: bool, as_json: b
         print_json(freed)
         return
     if freed.files:
-        print_table(("Index", "File", "Bytes"), ((f.index, f.filename, f.size) for f in freed.files))
+        print_table(
+            ("Index", "File", "Bytes"), ((f.index, f.filename, f.size) for f in freed.files)
+        )
     click.echo(
         f"{'Would free' if dry_run else 'Freed'} {len(freed.files)} files and {freed.size:,} bytes"
     )

@@ -201,7 +201,9 @@ class Copier:
             *((batch, []) for batch in batches(missing, FILES_TOGETHER)),
             *(([], batch) for batch in batches(unattested, FILES_TOGETHER)),
         ] or [([], [])]
-        signing = asyncio.ensure_future(self._origin.signatures(project)) if self._is_signed else None
+        signing = (
+            asyncio.ensure_future(self._origin.signatures(project)) if self._is_signed else None
+        )
         try:
             for step in work:
                 async with self._fetcher.batch(step[0], held, problems) as obtained:

@@ -44,6 +44,11 @@ def asked_by(connection: Connection, index: str, project: str, filename: str) ->
     return state.get(connection, _inputs_key(index, project, filename), list[str]) or []
 
 
+def forget_inputs(connection: Connection, index: str, project: str, names: Iterable[str]) -> None:
+    for filename in names:
+        state.remove(connection, _inputs_key(index, project, filename))
+
+
 def unpin(
     connection: Connection, indexes: Collection[str], projects: Collection[NormalizedName]
 ) -> int:

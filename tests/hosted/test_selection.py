@@ -90,7 +90,7 @@ async def test_a_file_arrives_when_it_comes_of_age_or_is_waived(serve, upstream,
     gate = await serve(config(upstream.url, lines))
     await sync(gate)
     assert ((await sync(gate)).projects, downloads(upstream)) == (0, [])
-    await gate.command("waive", "urgent", "--index", "team", "--for", "1d", "--reason", "a fix")
+    await gate.command("waive", "team", "urgent", "--for", "1d", "--reason", "a fix")
     await gate.running.app.store.db.sync()
     await sync(gate)
     assert downloads(upstream) == names(waived)
@@ -128,7 +128,7 @@ async def test_the_closure_is_copied_and_kept_current(serve, upstream):
     await gate.restart(config(upstream.url, lines.replace('"app"', '"speedup"')))
     await sync(gate)
     held = [await gate.versions(name, "team") for name in ("lib", "speedup", "fresh")]
-    assert held == [[], ["2.0"], ["1.0"]]
+    assert held == [[], ["1.0", "2.0"], ["1.0"]]
 
 
 @pytest.mark.parametrize(
