@@ -22,7 +22,7 @@ from wheelgate.airgap.prefetch.universal import Universal, lacking_newer
 from wheelgate.config.graph import IndexGraph
 from wheelgate.core.errors import Blocked, Invalid, NotFound, WheelgateError
 from wheelgate.core.model import METADATA, File
-from wheelgate.core.names import NormalizedName, file_type, same_version
+from wheelgate.core.names import NormalizedName, file_type, same_version, version_of
 from wheelgate.formats.requirements import Hashes, Pin, RequirementSet, redact_variables
 from wheelgate.formats.selection import Selection
 from wheelgate.formats.targets import Target
@@ -170,6 +170,7 @@ class _Plan:
 
         async def complete(layer: str, project: NormalizedName) -> None:
             pinned = await self._source.pinned(project, layer)
+            stored = {version_of(name, project) for name in pinned if self._target.choices([name])}
             for version, filename in lacking_newer(project, pinned, self._target):
                 pin = Pin(project, version)
                 try:
@@ -182,8 +183,13 @@ class _Plan:
                 if self._target.runs(file.requires_python):
                     for name in await self._source.asked_by(project, layer, filename + METADATA):
                         await self.add_file(pin, file, name)
+                        if version not in stored:  # Its dependencies may differ too.
+                            await self._resolve(RequirementSet([str(pin)]), str(pin), name)
 
-        await _all(starmap(complete, {ref[:2] for ref in (*self._files, *described)}))
+        done: set[FileRef] = set()
+        while new := {*self._files, *described} - done:
+            done |= new
+            await _all(starmap(complete, {ref[:2] for ref in new}))
 
     async def add_file(self, pin: Pin, file: File, asked_by: str) -> None:
         try:

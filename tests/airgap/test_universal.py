@@ -55,11 +55,12 @@ async def test_uv_adds_a_package_that_another_input_delivered(gap, upstream, tmp
 
 
 async def test_a_wheel_with_only_metadata_never_displaces_a_delivered_one(gate, upstream):
-    upstream.add(wheel("tint", "1.0"), new := wheel("tint", "2.0"))
+    upstream.add(wheel("tint", "1.0"), new := wheel("tint", "2.0", ["dye"]), dye := wheel("dye"))
     await fetch(gate, "tint; os_name == 'nt'", "--universal")
     assert not blob_of(gate, new).exists()
     await fetch(gate, "tint==1.0")
     assert blob_of(gate, new).exists()
+    assert blob_of(gate, dye).exists()
 
 
 async def test_what_another_platform_lacks_is_missing(gate):
