@@ -141,7 +141,8 @@ class Resolver:
         try:
             choices = await self.choices(project, target)
             if version:
-                requires, python = await self._source.requires(project, choices[version][0][0])
+                file, is_wanted = choices[version][0][0], isinstance(target, Target)
+                requires, python = await self._source.requires(project, file, is_wanted)
                 # uv knows only the oldest patch release, so it hears just of what rules out all.
                 if isinstance(target, Target) and target.runs(python):
                     python = None

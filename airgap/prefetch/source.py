@@ -132,14 +132,16 @@ class PrefetchSource:
             if not await self._store.db.write(pins.pin, file.layer, project, name, [asked_by]):
                 raise _evicted(file)
 
-    async def requires(self, project: NormalizedName, file: File) -> tuple[list[str], str | None]:
-        """Its Requires-Dist and its Requires-Python."""
+    async def requires(
+        self, project: NormalizedName, file: File, is_wanted: bool
+    ) -> tuple[list[str], str | None]:
+        """Its Requires-Dist and Requires-Python. `is_wanted` says that a target could use it."""
 
         async def work() -> tuple[list[str], str | None]:
             if not file.filename.endswith(".whl"):
                 sdist = await self.sdist(project, file)
                 return sdist.requires, sdist.requires_python
-            if file.metadata is None:
+            if file.metadata is None and is_wanted:
                 await self._content(project, file)
             metadata = await self._indexes.sources[file.layer].metadata(project, file)
             fields = parse_fields(metadata)

@@ -66,8 +66,9 @@ def prefetch(
         print_json(report)
     else:
         for target in report.parts:
+            stored = "cached" if target is not report.universal else "metadata files"
             click.echo(
-                f"{target.target}: {len(target.files)} cached, {len(target.missing)} missing"
+                f"{target.target}: {len(target.files)} {stored}, {len(target.missing)} missing"
             )
         for note in sorted({note for target in report.targets for note in target.notes}):
             click.echo(f"Note: {printable(note)}")

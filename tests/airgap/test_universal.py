@@ -67,3 +67,11 @@ async def test_what_another_platform_lacks_is_missing(gate):
     (gate.folder / "r.txt").write_text("tint; os_name == 'nt'")
     result = await report(gate, "prefetch", "r.txt", "--universal", code=1)
     assert "tint" in result["universal"]["missing"][0]
+
+
+async def test_an_upstream_without_metadata_files_is_read_by_range(gate, upstream):
+    upstream.add(large := wheel("tint", tag="py3-none-win_amd64", size=300_000), core_metadata=None)
+    result = await fetch(gate, "tint; os_name == 'nt'", "--universal")
+    assert result["universal"]["files"] == [["pypi", "tint", f"{large.filename}.metadata"]]
+    assert not blob_of(gate, large).exists()
+    await fetch(gate, "tint; os_name == 'nt'", "--universal", "--check")
