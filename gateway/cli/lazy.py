@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from wheelgate.gateway.cli.base import Group
+from wheelgate.gateway.importing import no_default_cas
 
 
 class _Placeholder(click.Command):
@@ -16,7 +17,8 @@ class _Placeholder(click.Command):
 
     def load(self) -> click.Command:
         module, _, attribute = self._location.partition(":")
-        command: click.Command = getattr(import_module(f"{__package__}.{module}"), attribute)
+        with no_default_cas():
+            command: click.Command = getattr(import_module(f"{__package__}.{module}"), attribute)
         return command
 
 

@@ -24,7 +24,7 @@ from wheelgate.core.errors import Invalid, Unauthenticated, Unavailable, Wheelga
 from wheelgate.core.login_codes import code_of
 from wheelgate.core.names import printable
 from wheelgate.gateway.cli.saved_logins import SavedLogin, remembered
-from wheelgate.upstream.http.client import network_errors
+from wheelgate.upstream.http.client import network_errors, trusting
 from wheelgate.upstream.http.proxies import Proxies
 
 T = TypeVar("T")
@@ -82,7 +82,8 @@ class _Gateway:
 
 @asynccontextmanager
 async def _connected(base: str) -> AsyncIterator[_Gateway]:
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30)) as session:
+    connector, timeout = aiohttp.TCPConnector(ssl=trusting(())), aiohttp.ClientTimeout(total=30)
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
         yield _Gateway(session, base)
 
 

@@ -3,6 +3,7 @@
 import click
 
 from wheelgate.gateway.cli.base import Command
+from wheelgate.gateway.importing import no_default_cas
 from wheelgate.gateway.server.runtime import use_system_allocator
 
 
@@ -16,7 +17,8 @@ def serve(**flags: object) -> None:
     """Run the gateway."""
     use_system_allocator()
     # Imported late: the call above may restart the process, which would then load them twice.
-    from wheelgate.gateway.cli.settings import settings_source
-    from wheelgate.gateway.server.process import run
+    with no_default_cas():
+        from wheelgate.gateway.cli.settings import settings_source
+        from wheelgate.gateway.server.process import run
 
     run(settings_source(**flags))

@@ -108,7 +108,9 @@ class FastPath:
         status, size, file = 200, response.size or 0, None
         if known and response.matches(known):
             status, size = 304, 0
-        elif response.content and (file := _open_verified(response)) is None:
+        elif response.content and (
+            response.count_hit() or (file := _open_verified(response)) is None
+        ):
             return False
         if budget or log or is_recorded:
             client = forwarding.client_of(connection.peer, chain) if chain else connection.peer

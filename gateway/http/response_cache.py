@@ -15,13 +15,12 @@ from wheelgate.core.model import Lookup, Streamed
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.http.context import RequestContext, Subject
 from wheelgate.gateway.http.disk_cache import READ_INLINE, DiskCache, DiskEntry, Probe
-from wheelgate.gateway.http.responses import CachedResponse
+from wheelgate.gateway.http.responses import HITS_TO_PROMOTE, CachedResponse
 from wheelgate.gateway.http.sending import send
 
 MAX_REQUEST_KEYS = 100_000
 MAX_REQUEST_KEY = 1024
 VIEW_SHARE = 8
-HITS_TO_PROMOTE = 16
 
 RequestKey = tuple[bytes, str, str, str, str]
 """All of a request that can select a response: its target, Host, Accept, Accept-Encoding, and the

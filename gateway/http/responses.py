@@ -8,11 +8,15 @@ from isal import isal_zlib
 from wheelgate.core.invalidation import Dependencies
 from wheelgate.core.model import Content
 from wheelgate.core.serials import SERIAL_HEADER
+from wheelgate.core.units import KIB
 from wheelgate.gateway.http.context import Subject
 from wheelgate.upstream.http.bodies import GZIP
 
 OVERHEAD = 2048
 """About what a cached response takes beside its body."""
+KEPT_IN_MEMORY = 256 * KIB
+HITS_TO_PROMOTE = 16
+"""Most files are asked for once or twice, and holding those would only push others out."""
 
 
 class CachedResponse:
@@ -24,6 +28,7 @@ class CachedResponse:
         "download",
         "etag",
         "headers",
+        "hits",
         "size",
         "subject",
         "wire",
@@ -46,6 +51,8 @@ class CachedResponse:
         self.content = None if isinstance(body, bytes) else body
         """The body, unless it is in `wire`."""
         self.size = len(body) if isinstance(body, bytes) else body.size
+        self.hits = 0
+        """How often it has been sent from disk."""
         head = b"%bContent-Length: %d\r\n\r\n" % (self.header_lines(), self.size or 0)
         self.wire = head + body if isinstance(body, bytes) else head
         """All that follows the status line and the date."""
@@ -57,6 +64,11 @@ class CachedResponse:
     @property
     def weight(self) -> int:
         return OVERHEAD + len(self.wire)
+
+    def count_hit(self) -> bool:
+        """For a file on disk. True once it has earned a place in memory."""
+        self.hits += 1
+        return self.hits > HITS_TO_PROMOTE and (self.size or 0) <= KEPT_IN_MEMORY
 
     def header_lines(self) -> bytes:
         return "".join([f"{name}: {value}\r\n" for name, value in self.headers.items()]).encode()

@@ -72,19 +72,34 @@ class Match(NamedTuple):
 class Router:
     """The table of routes."""
 
-    def __init__(self, graph: IndexGraph, routes: Iterable[Route]) -> None:
-        self.routes = list(routes)
+    def __init__(
+        self, graph: IndexGraph, routes: Iterable[Route], last: Callable[[], list[Route]] = list
+    ) -> None:
+        """`last` gives more routes at the root. It is called when a request first matches none."""
         self._default = graph.default
         self._exposed = set(graph.exposed)
         self._pypi_takes_uploads = "pypi" in self._exposed and bool(graph.upload_target("pypi"))
-        self._tables = {
-            at: [
-                (re.compile(re.sub(r"\{([a-z]+)\}", r"(?P<\1>[^/]+?)", route.pattern)), route)
-                for route in self.routes
-                if at in route.at
-            ]
-            for at in At
-        }
+        self._routes: list[Route] = []
+        self._tables: dict[At, list[tuple[re.Pattern[str], Route]]] = {at: [] for at in At}
+        self._last: Callable[[], list[Route]] | None = last
+        self._add(routes)
+
+    @property
+    def routes(self) -> list[Route]:
+        self._add_last()
+        return self._routes
+
+    def _add(self, routes: Iterable[Route]) -> None:
+        for route in routes:
+            self._routes.append(route)
+            pattern = re.compile(re.sub(r"\{([a-z]+)\}", r"(?P<\1>[^/]+?)", route.pattern))
+            for at in route.at:
+                self._tables[at].append((pattern, route))
+
+    def _add_last(self) -> None:
+        if self._last:
+            self._add(self._last())
+            self._last = None
 
     def resolve(self, method: str, mounted: str, path: str, is_form: bool) -> Match:
         method = "GET" if method == "HEAD" else method
@@ -98,6 +113,9 @@ class Router:
                         params = {k: unquote(v) for k, v in found.groupdict().items() if v}
                         return Match(route, params.get("index", index), params)
                     allowed.add(route.method)
+        if self._last:
+            self._add_last()
+            return self.resolve(method, mounted, path, is_form)
         hint = "; uploads go to /<index>/" if is_form else ""
         if allowed:
             raise NotAllowed(f"This URL takes {' and '.join(sorted(allowed))}{hint}", allowed)

@@ -1,7 +1,9 @@
 """Work that a running server repeats."""
 
 import asyncio
+from collections.abc import Coroutine
 from functools import partial
+from typing import Any
 
 from wheelgate.config.indexes import FollowerSettings
 from wheelgate.gateway.app import App
@@ -9,7 +11,8 @@ from wheelgate.gateway.server.runtime import return_memory
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.gateway.server.site import Site
 from wheelgate.gateway.server.timers import every, in_one_process
-from wheelgate.gateway.wiring import events, history
+from wheelgate.services.history.detection import ExposureDetector
+from wheelgate.services.history.records import DownloadHistory
 from wheelgate.services.maintenance.housekeeping import run_housekeeping
 from wheelgate.services.maintenance.scrub import scrub
 from wheelgate.services.status import save_health
@@ -21,6 +24,8 @@ LAST_USE_INTERVAL = 10.0
 HOUSEKEEPING_INTERVAL = 3600.0
 SCRUB_INTERVAL = 60.0
 PEOPLE_INTERVAL = 60.0
+QUARANTINE_INTERVAL = 30.0
+WEBHOOK_INTERVAL = 0.5
 
 
 def start_jobs(
@@ -51,8 +56,8 @@ def start_jobs(
             first=60,
         ),
         shared("scrub", SCRUB_INTERVAL, partial(scrub, app.store, indexes), first=300),
-        *events.jobs(app),
-        *history.jobs(app, usage),
+        *_webhook_jobs(app),
+        *_history_jobs(app, usage),
     ]
     if app.settings.sso or app.settings.ldap:
         jobs.append(shared("people", PEOPLE_INTERVAL, app.providers.check_people, first=0))
@@ -64,3 +69,32 @@ def start_jobs(
                 shared(f"sync {name}", settings.interval, indexes.followers[name].sync, first=0)
             )
     return [asyncio.create_task(job) for job in jobs]
+
+
+def _webhook_jobs(app: App) -> list[Coroutine[Any, Any, None]]:
+    if not app.settings.webhook:
+        return []
+    from wheelgate.services.webhooks.sender import Sender  # Only for those with webhooks.
+
+    senders = [
+        Sender(name, webhook, app.store.db, app.settings.ca_file)
+        for name, webhook in app.settings.webhook.items()
+    ]
+    app.indexes.other_clients += [sender.client for sender in senders]
+    return [every(WEBHOOK_INTERVAL, sender.send_waiting, first=0) for sender in senders]
+
+
+def _history_jobs(app: App, usage: Usage) -> list[Coroutine[Any, Any, None]]:
+    db = app.store.db
+    history = DownloadHistory(db, app.settings.download_history)
+    expiry = in_one_process(db, "expire history", HOUSEKEEPING_INTERVAL, history.expire, first=120)
+    if not app.settings.download_history:
+        return [expiry]
+    detector = ExposureDetector(db, app.indexes, history, usage.records.unchecked)
+    interval = QUARANTINE_INTERVAL
+    return [
+        expiry,
+        # In each process, since each loads advisories at its own time.
+        every(POLL_INTERVAL, detector.check_rules),
+        in_one_process(db, "quarantines", interval, detector.check_quarantines, first=interval),
+    ]

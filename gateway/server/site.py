@@ -6,10 +6,6 @@ from wheelgate.auth.authenticator import Authenticator
 from wheelgate.auth.minting import Minting
 from wheelgate.core.errors import StorageError
 from wheelgate.core.units import GIB
-from wheelgate.gateway.api.accounts import AccountRoutes
-from wheelgate.gateway.api.blocks import BlockRoutes
-from wheelgate.gateway.api.openapi import openapi_route
-from wheelgate.gateway.api.routes import ApiRoutes
 from wheelgate.gateway.app import App
 from wheelgate.gateway.http.access_log import AccessLog
 from wheelgate.gateway.http.disk_cache import DiskCache
@@ -17,7 +13,6 @@ from wheelgate.gateway.http.dispatcher import Dispatcher
 from wheelgate.gateway.http.fast_path import FastPath
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.rate_limits import RateLimiter
-from wheelgate.gateway.http.reports import Reports
 from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.routing import Route, Router
 from wheelgate.gateway.routes.files import FileRoutes
@@ -33,16 +28,7 @@ from wheelgate.gateway.routes.trusted_publishing import TrustedPublishingRoutes
 from wheelgate.gateway.routes.uploads import UploadRoutes
 from wheelgate.gateway.routes.views import ViewRoutes
 from wheelgate.gateway.server.shared_counters import SharedCounters
-from wheelgate.gateway.web.account import AccountPages
-from wheelgate.gateway.web.blocks import BlocksPage
-from wheelgate.gateway.web.page_context import PageMiddleware
-from wheelgate.gateway.web.pages import Pages
-from wheelgate.gateway.web.project_page import ProjectPage
-from wheelgate.gateway.web.routes import web_routes
 from wheelgate.gateway.web.sessions import Sessions
-from wheelgate.gateway.web.sign_in import SignInPages
-from wheelgate.gateway.wiring import events, history
-from wheelgate.gateway.wiring.parts import Parts
 from wheelgate.overlay.builder import PACKED_SHARE
 from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.status import save_health
@@ -73,8 +59,8 @@ class Site:
             settings.read_ahead, app.indexes, app.counters, self.responses.builds_under_way
         )
         self.access_log = AccessLog(settings.log_format == "json") if settings.access_log else None
-        routes = [*self._client_routes(shared_counters), *self._routes_for_people()]
-        self.router = Router(settings.graph, routes)
+        routes = self._client_routes(shared_counters)
+        self.router = Router(settings.graph, routes, self._routes_for_people)
         shared = db, self.authenticator, app.access, self._forwarding, limiter, self.access_log
         self.handle = Dispatcher(self.router, *shared, app.counters, self._sessions.holder).handle
         self.fast_path = FastPath(self.responses, *shared, usage, app.counters).respond
@@ -113,26 +99,9 @@ class Site:
         ]
 
     def _routes_for_people(self) -> list[Route]:
-        """The web pages and the management API."""
-        app, forwarding = self._app, self._forwarding
-        settings, db, indexes, access = app.settings, app.store.db, app.indexes, app.access
-        reports = Reports(db, indexes, access, self._usage, settings.max_cache_size)
-        sessions = self._sessions
-        middleware = PageMiddleware(db, sessions, reports, settings)
-        pages = web_routes(
-            middleware,
-            Pages(db, indexes, access, forwarding, reports),
-            ProjectPage(db, indexes, access, forwarding, app.explainer, app.releases),
-            SignInPages(app.providers, app.people, sessions, middleware, forwarding, self._limiter),
-            AccountPages(app.tokens, app.people, app.logins, list(settings.role)),
-            BlocksPage(app.blocks),
-            settings.path_prefix,
+        # Imported late: a server that only installers call need not hold all this.
+        from wheelgate.gateway.server.management import management_routes
+
+        return management_routes(
+            self._app, self._usage, self._forwarding, self._sessions, self._limiter
         )
-        api = [
-            *ApiRoutes(app.releases, app.explainer, reports, settings.idle_timeout).routes(),
-            *AccountRoutes(app.tokens, app.people, app.logins, settings).routes(),
-            *BlockRoutes(app.blocks, settings.idle_timeout).routes(),
-        ]
-        parts = Parts(app, self._usage, forwarding, self.responses, reports, middleware)
-        routes = [*pages, *api, *events.routes(parts), *history.routes(parts)]
-        return [*routes, openapi_route([route for route in routes if route.operation])]

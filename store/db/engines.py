@@ -65,7 +65,7 @@ class Sqlite:
     def _configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA journal_size_limit = 67108864")
         # Each connection has its own, and the kernel caches the file for all of them.
-        connection.execute("PRAGMA cache_size = -512")
+        connection.execute("PRAGMA cache_size = -96")
 
     @contextmanager
     def _transaction(self, begin: Callable[[sqlite3.Connection], object]) -> Iterator[Connection]:

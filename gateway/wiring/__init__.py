@@ -1,1 +1,0 @@
-"""The routes and background jobs of one area each, which the site and the server collect."""
