@@ -4,7 +4,7 @@ import click
 
 from wheelgate.gateway.cli.base import Command
 from wheelgate.gateway.importing import no_default_cas
-from wheelgate.gateway.server.runtime import use_system_allocator
+from wheelgate.gateway.server.runtime import restart_lean
 
 
 @click.command(cls=Command, epilog="Example: wheelgate serve --host 0.0.0.0 --port 8381")
@@ -15,7 +15,7 @@ from wheelgate.gateway.server.runtime import use_system_allocator
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    use_system_allocator()
+    restart_lean()
     # Imported late: the call above may restart the process, which would then load them twice.
     with no_default_cas():
         from wheelgate.gateway.cli.settings import settings_source

@@ -13,7 +13,12 @@ from pathlib import Path
 SWITCH_INTERVAL = 0.0002
 """The loop gives up the interpreter at every socket call, and waits this long to have it back."""
 OPEN_FILES = 65536
-_M_ARENA_MAX = -8
+_M_MXFAST, _M_ARENA_MAX = 1, -8
+_LEAN = {
+    "PYTHONMALLOC": "malloc",  # Python's own keeps whatever the largest page once needed.
+    "PYTHONNODEBUGRANGES": "1",  # Tracebacks keep their lines, and lose only the columns.
+    "FROZENLIST_NO_EXTENSIONS": "1",  # It would load the C++ library, for lists that we never use.
+}
 
 
 @cache
@@ -28,8 +33,8 @@ async def return_memory() -> None:
         await asyncio.to_thread(glibc.malloc_trim, 0)
 
 
-def use_system_allocator() -> None:
-    """Start the command again with it. Python's own keeps whatever the largest page once needed."""
+def restart_lean() -> None:
+    """Start the command again, with the options that an interpreter reads only as it starts."""
     is_command = Path(sys.argv[0]).name == "wheelgate" or sys.argv[0].endswith(
         "wheelgate/__main__.py"
     )
@@ -38,13 +43,14 @@ def use_system_allocator() -> None:
             os.execve(
                 sys.executable,
                 [sys.executable, *sys.orig_argv[1:]],
-                os.environ | {"PYTHONMALLOC": "malloc"},
+                _LEAN | dict(os.environ),
             )
 
 
 def configure_runtime() -> None:
     if glibc := _glibc():
         glibc.mallopt(_M_ARENA_MAX, 1)  # Threads take turns anyway, and each arena hoards.
+        glibc.mallopt(_M_MXFAST, 0)  # Small freed pieces are joined at once, and so reused.
     sys.setswitchinterval(SWITCH_INTERVAL)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)

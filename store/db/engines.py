@@ -55,7 +55,7 @@ class Sqlite:
             pool_size=READERS + 2,
             pool_use_lifo=True,
             pool_reset_on_return=None,
-            connect_args={"timeout": BUSY_SECONDS},
+            connect_args={"timeout": BUSY_SECONDS, "cached_statements": 32},
         )
         event.listen(self._engine, "connect", self._configure)
         self._writers: NamedLock | None = None
