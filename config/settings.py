@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.identity import Ldap, Role, Sso
 from wheelgate.config.indexes import IndexSettings
+from wheelgate.config.public_names import PublicNames
 from wheelgate.config.webhooks import Webhook
 from wheelgate.core.units import DAY, GIB, MIB, Duration, Size
 
@@ -47,10 +48,13 @@ class Settings(Struct, frozen=True, kw_only=True, dict=True):
     tls_key: Path | None = None
     public_url: str | None = None
     files_url: str | None = None
+    public_names: PublicNames | None = None
     path_prefix: str = ""
     trusted_proxies: tuple[str, ...] = ()
     mirrors: tuple[str, ...] = ()
     idle_timeout: Duration = Duration(75)
+    drain_delay: Duration = Duration(0)
+    admin_token_file: Path | None = None
 
     max_upload_size: Size = Size(2 * GIB)
     max_cache_size: Size = Size(50 * GIB)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import cast
 
 import httptools
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from wheelgate.core.cpu import pace
 from wheelgate.gateway.http.transfers import Transfer
@@ -31,6 +31,9 @@ class Server:
     def __init__(self, handler: Handler, fast_path: FastPath, idle_timeout: float) -> None:
         self.handler = handler
         self.fast_path = fast_path
+        self.tunnel: Callable[[asyncio.Transport, bytes], None] | None = None
+        """Takes over a connection that begins with CONNECT."""
+        self.keeps_alive = True
         self.connections: set[Connection] = set()
         self.clock = time.monotonic()
         """Advanced by each sweep, so that no request has to read the time."""
@@ -79,7 +82,9 @@ class Server:
             if not connection.is_warm:
                 await pace(is_new=True)
             connection.is_warm = False
-            response = await self.handler(request)
+            response = await self.handler(_with_credentials(request, connection.authorization))
+            if not self.keeps_alive:
+                response.force_close()
             # aiohttp would do this itself, but would not say when the response is out.
             with suppress(ConnectionError):
                 await response.prepare(request)
@@ -87,6 +92,12 @@ class Server:
             return response
         finally:
             connection.end_response()
+
+
+def _with_credentials(request: web.BaseRequest, authorization: str) -> web.BaseRequest:
+    if not authorization or hdrs.AUTHORIZATION in request.headers:
+        return request
+    return request.clone(headers=[*request.headers.items(), (hdrs.AUTHORIZATION, authorization)])
 
 
 def connection_of(request: web.BaseRequest) -> "Connection":
@@ -138,10 +149,12 @@ class Connection(asyncio.Protocol):
 
     __slots__ = (
         *("_delegate", "_is_free", "_peer", "_server", "_transfer", "_unread", "idle_since"),
-        *("is_paused", "is_tls", "is_warm", "transport"),
+        *("authorization", "is_paused", "is_tls", "is_warm", "transport"),
     )
 
     def __init__(self, server: Server) -> None:
+        self.authorization = ""
+        """Given to us as a proxy. It stands for that of each request that has none."""
         self.is_paused = False
         """Whether the client has yet to read much of what it was sent."""
         self.is_warm = False
@@ -182,6 +195,9 @@ class Connection(asyncio.Protocol):
         elif self._transfer and not (self._delegate and self._delegate.is_responding):
             self._unread += data
             self.transport.pause_reading()
+        elif server.tunnel and self._is_free and not self._delegate and data[:8] == b"CONNECT ":
+            server.connections.discard(self)
+            server.tunnel(self.transport, data)
         else:
             self._delegated().feed(data)
             self._update()

@@ -36,6 +36,8 @@ class RequestContext:
     """The index that the path names, or else the one that is mounted there."""
     mounted: str = ""
     """The index that the host name stands for, if any."""
+    public_files_url: str = ""
+    """Under one of `public_names`, where links to files must point."""
     is_guarded: bool = True
     """Whether reading `index` needs a token."""
 

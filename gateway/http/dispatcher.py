@@ -91,10 +91,16 @@ class Dispatcher:
     def _resolve(self, context: RequestContext) -> Route:
         request = context.request
         is_form = request.method == "POST" and request.content_type.startswith("multipart/")
-        context.mounted = self._forwarding.mounted(self._forwarding.host(request))
+        host = self._forwarding.host(request)
+        context.mounted = self._forwarding.mounted(host)
+        context.public_files_url = self._forwarding.public_files_url(host)
         route, context.index, context.params = self._router.resolve(
             request.method, context.mounted, context.path, is_form
         )
+        is_download = route.method == "GET" and route.kind != "other" and not route.middleware
+        if context.public_files_url and not is_download:
+            # Whoever uploads or signs in there may believe that it is PyPI.
+            raise Forbidden("Under PyPI's names this gateway only serves packages; use its own")
         context.kind = route.kind
         if context.index in self._access.graph:
             context.is_guarded = self._access.is_guarded(context.index)

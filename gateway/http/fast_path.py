@@ -100,7 +100,9 @@ class FastPath:
         download, usage = response.download, self._usage
         is_recorded = download and usage.keeps_records and not download[2].endswith(METADATA)
         principal: Principal | None = ANONYMOUS
-        if authorization and (subject.is_guarded or budget or log or is_recorded):
+        if (subject.is_guarded or budget or log or is_recorded) and (
+            authorization := authorization or connection.authorization
+        ):
             principal = self._cached_principal(authorization, now)
         if principal is None or (subject.is_guarded and not self._may_read(principal, subject)):
             return False
@@ -150,6 +152,9 @@ class FastPath:
         elif closes:
             transport.close()
         return True
+
+    def end_keep_alive(self) -> None:
+        self._heads.end_keep_alive()
 
     def _may_read(self, principal: Principal, subject: Subject) -> bool:
         index = subject.index_name

@@ -28,6 +28,9 @@ class Forwarding:
             host.lower(): name for name, index in settings.index.items() for host in index.hostnames
         }
         """The index that each host name stands for."""
+        self._public_names = names = settings.public_names
+        if names:
+            self.mounts |= dict.fromkeys(names.hosts, names.index or settings.default_index or "")
         self._is_proxy = lru_cache(4096)(self._is_listed)
         self.client_of = lru_cache(4096)(self._last_untrusted)
         """The client's address, from the peer's and X-Forwarded-For."""
@@ -53,10 +56,16 @@ class Forwarding:
     def mounted(self, host: str) -> str:
         return self.mounts.get(_PORT.sub("", host).lower(), "") if self.mounts else ""
 
+    def public_files_url(self, host: str) -> str:
+        """For one of `public_names`, the URL of the one that has the files; else empty."""
+        names = self._public_names
+        is_public = names and _PORT.sub("", host).lower() in names.hosts
+        return f"https://{names.files_host.lower()}" if names and is_public else ""
+
     def base_url(self, request: web.BaseRequest) -> str:
         """With no slash at its end."""
         host = self.host(request)
-        if self._public_url and not self.mounted(host):
+        if self._public_url and (not self.mounted(host) or self.public_files_url(host)):
             return self._public_url
         scheme = self._forwarded(request, hdrs.X_FORWARDED_PROTO) or request.scheme
         prefix = self._forwarded(request, "X-Forwarded-Prefix").rstrip("/")

@@ -34,10 +34,15 @@ class HeadParser:
 
     def __init__(self) -> None:
         self.known: dict[bytes, RequestHead] = {}
+        self._may_keep_alive = True
         self._headers: dict[bytes, bytes] = {}
         self._count = 0
         self._keeps_alive = False
         self._parser = httptools.HttpRequestParser(self)
+
+    def end_keep_alive(self) -> None:
+        self._may_keep_alive = False
+        self.known.clear()
 
     def parse(self, rest: bytes) -> RequestHead | None:
         """From all that follows the request's target. None unless that is one plain head."""
@@ -55,7 +60,7 @@ class HeadParser:
         if not is_plain or not _ROUTED.isdisjoint(headers):
             return None
         values = [headers.get(name, b"").strip().decode() for name in _NAMES]
-        closes = not (self._keeps_alive and rest.startswith(b" HTTP/1.1"))
+        closes = not (self._may_keep_alive and self._keeps_alive and rest.startswith(b" HTTP/1.1"))
         if len(self.known) >= REMEMBERED:
             self.known.clear()
         head = self.known[rest] = RequestHead._make([*values, closes])

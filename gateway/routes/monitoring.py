@@ -37,6 +37,7 @@ class MonitoringRoutes:
         self._indexes = indexes
         self._shared_counters = counters
         self._max_cache_size = max_cache_size
+        self.is_draining = False
 
     def routes(self) -> list[Route]:
         return [
@@ -50,6 +51,8 @@ class MonitoringRoutes:
 
     async def ready(self, context: RequestContext) -> web.StreamResponse:
         """A failed upstream does not count: riding that out is what a cache is for."""
+        if self.is_draining:
+            raise Unavailable("This node is about to stop")
         if time.time() > self._db.confirmed_at + READY_FOR:
             raise Unavailable("The database has not confirmed that this node is current")
         if write_refusal := self._db.write_refusal():

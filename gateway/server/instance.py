@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
 from wheelgate.gateway.server.jobs import start_jobs
-from wheelgate.gateway.server.listening import BACKLOG, tls_context
+from wheelgate.gateway.server.listening import BACKLOG, public_names_context, tls_context
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.gateway.server.site import Site
 from wheelgate.services.usage import Usage
@@ -39,17 +39,25 @@ class Instance:
         self._retiring: SingleFlight[None] = SingleFlight()
         self._start_site(app)
         self.server = Server(self._handle, self.site.fast_path, app.settings.idle_timeout)
+        self.server.tunnel = self._tunnels(app)
 
     async def reload(self, settings: Settings) -> None:
         """If anything in the new settings cannot be used, this raises and nothing changes."""
         old = self.app
         new = await prepare(old.with_settings(settings))
+        tunnels = self._tunnels(new)
         if self._tls and tls_context(settings):
             tls_context(settings, self._tls)
         await self._stop_site()
         self._start_site(new)
-        self.server.fast_path = self.site.fast_path
+        self.server.fast_path, self.server.tunnel = self.site.fast_path, tunnels
         self._retiring.start(id(old), lambda: _retire(old))
+
+    async def drain(self) -> None:
+        """Go on serving while load balancers notice, and close each connection after its answer."""
+        self.site.drain()
+        self.server.keeps_alive = False
+        await asyncio.sleep(self.app.settings.drain_delay)
 
     async def stop(self, timeout: float) -> None:
         await self.server.shut_down(timeout)
@@ -61,6 +69,13 @@ class Instance:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         return await self.site.handle(request)
+
+    def _tunnels(self, app: App) -> Callable[[asyncio.Transport, bytes], None] | None:
+        if (names := app.settings.public_names) is None:
+            return None
+        from wheelgate.gateway.http.tunnel import Tunnels  # Only for those who use it.
+
+        return Tunnels(self.server, names.hosts, public_names_context(names), app.counters)
 
     def _start_site(self, app: App) -> None:
         self.app = app
@@ -78,6 +93,8 @@ async def prepare(app: App) -> App:
     """Read whatever else the settings name, so that a fault in it shows now."""
     try:
         _ = app.providers
+        if app.settings.public_names:
+            public_names_context(app.settings.public_names)
         for name, webhook in app.settings.webhook.items():
             signing_key(name, webhook)
         for advisories in app.indexes.advisories.values():
@@ -112,6 +129,7 @@ async def serving(
         )
         try:
             yield running
+            await running.drain()
         finally:
             accepting.close()
             await running.stop(timeout)

@@ -59,11 +59,18 @@ class Site:
             settings.read_ahead, app.indexes, app.counters, self.responses.builds_under_way
         )
         self.access_log = AccessLog(settings.log_format == "json") if settings.access_log else None
-        routes = self._client_routes(shared_counters)
-        self.router = Router(settings.graph, routes, self._routes_for_people)
+        self._monitoring = MonitoringRoutes(
+            db, app.indexes, shared_counters, settings.max_cache_size
+        )
+        self.router = Router(settings.graph, self._client_routes(), self._routes_for_people)
         shared = db, self.authenticator, app.access, self._forwarding, limiter, self.access_log
         self.handle = Dispatcher(self.router, *shared, app.counters, self._sessions.holder).handle
-        self.fast_path = FastPath(self.responses, *shared, usage, app.counters).respond
+        self._fast_path = FastPath(self.responses, *shared, usage, app.counters)
+        self.fast_path = self._fast_path.respond
+
+    def drain(self) -> None:
+        self._monitoring.is_draining = True
+        self._fast_path.end_keep_alive()
 
     async def close(self) -> None:
         await self.read_ahead.close()
@@ -74,7 +81,7 @@ class Site:
         if self.access_log:
             self.access_log.flush()
 
-    def _client_routes(self, shared_counters: SharedCounters) -> list[Route]:
+    def _client_routes(self) -> list[Route]:
         app, responses, usage, ahead = self._app, self.responses, self._usage, self.read_ahead
         settings, db, blobs = app.settings, app.store.db, app.store.blobs
         indexes, catalog, access = app.indexes, app.catalog, app.access
@@ -84,7 +91,7 @@ class Site:
             *FileRoutes(
                 settings, indexes, catalog, access, blobs, responses, usage, ahead, self._forwarding
             ).routes(),
-            *MonitoringRoutes(db, indexes, shared_counters, settings.max_cache_size).routes(),
+            *self._monitoring.routes(),
             *UploadRoutes(settings, app.store).routes(),
             *RpcRoutes(db, access, settings.idle_timeout).routes(),
             *JsonRoutes(indexes, catalog, responses, self._forwarding).routes(),

@@ -4,8 +4,10 @@ import socket
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.support.dists import wheel
-from tests.support.programs import WHEELGATE, install, run
+from tests.support.programs import WHEELGATE, eventually, install, run
 from tests.support.upstream import sending
 
 
@@ -60,3 +62,22 @@ async def test_newer_data_is_refused_untouched(gate):
     before = contents()
     assert "newer wheelgate" in await refusal("--port", 0, cwd=gate.folder)
     assert contents() == before
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+async def test_a_draining_server_is_not_ready_and_still_serves(serve, upstream, workers):
+    upstream.add(wheel("demo", "1.0"))
+    gate = await serve(top=f'drain_delay = "2s"\nworkers = {workers}', process=True)
+    for _ in range(2):
+        assert "Connection" not in (await gate.simple("demo")).headers
+
+    async def is_draining():
+        return (await gate.get("/-/ready")).status == 503
+
+    gate.process.terminate()
+    await eventually(is_draining)
+    await asyncio.sleep(0.3)  # For the other worker.
+    for project, status in (("demo", 200), ("demo", 200), ("demo", 200), ("absent", 404)):
+        page = await gate.simple(project)
+        assert (page.status, page.headers["Connection"]) == (status, "close")
+    assert await gate.process.wait() == 0
