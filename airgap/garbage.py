@@ -70,7 +70,7 @@ async def collect(
         sizes = {row.sha256: row.size for row in rows if used[row.sha256] <= dropped[row.sha256]}
         if not dry_run:
             for some in batches(copied):
-                await store.db.write(lifecycle.change_hosted, principal.actor, some, "purge", "gc")
+                await store.db.write(_purge, principal.actor, some)
             for others in batches(cached):
                 await store.db.write(_forget, principal.actor, others)
             for digests in batches(dropped):
@@ -97,6 +97,13 @@ async def _unselected(store: Store, follower: Follower) -> list[HostedFile]:
         rows = await db.read(hosted.files, name, project)
         unselected += (row for row in rows if not row.purged and row.filename not in kept)
     return unselected
+
+
+def _purge(connection: Connection, actor: Actor, rows: list[HostedFile]) -> None:
+    lifecycle.change_hosted(connection, actor, rows, "purge", "gc")
+    # What ruled a file out may not last, and the origin's page would not show that.
+    for index in {row.index_name for row in rows}:
+        followed.make_due(connection, index, {r.project for r in rows if r.index_name == index})
 
 
 def _forget(connection: Connection, actor: Actor, rows: list[CachedFile]) -> None:

@@ -16,7 +16,7 @@ from wheelgate.hosted.replication.selection import digest
 from wheelgate.overlay.blocking import blocked_error, blocking_rule
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import cached_files, holdings, provenance, rules
+from wheelgate.store.tables import cached_files, holdings, pages, provenance, rules
 from wheelgate.upstream.index import NOT_CACHED
 
 RETAGGED_EVERY = 3600
@@ -39,6 +39,10 @@ class StoredView:
             for layer in self._indexes.graph.layers_of_kind(self._index, "cached"):
                 for project, text in holdings.cached_projects(connection, layer):
                     tags[project] = digest(tags.get(project), text)
+                if (cached := self._indexes.cached[layer]).page_client.is_private:
+                    # The copy must own these names, even with none of their files.
+                    for project, _ in pages.names(connection, layer, cached.source):
+                        tags.setdefault(project, "")
             now = time.time()
             blocks, waivers = rules.every_block(connection), rules.waivers_after(connection, now)
             return StoredList(digest(sorted(blocks), sorted(waivers), now // RETAGGED_EVERY), tags)
@@ -62,7 +66,8 @@ class StoredView:
 
         def read(connection: Connection) -> tuple[list[File], list[str]]:
             rows = {
-                layer: cached_files.of_project(connection, layer, project) for layer in found.layers
+                layer: cached_files.of_project(connection, layer, project)
+                for layer in {file.layer for file in offered}
             }
             documents = provenance.of_project(connection, project)
             files, stored = [], []

@@ -116,6 +116,8 @@ class _Sync:
                 await self._db.write_nondurable(note_sync, self._name, progress, self._interval)
         for project, failure in progress.setbacks.items():
             log.warning("%s has set %s aside: %s", self._name, project, failure.reason)
+        for line in report.unmet:
+            log.info("%s: %s", self._name, line)
         report.setbacks = {project: why.reason for project, why in progress.setbacks.items()}
         report.files_changed = self._copier.ledger.changed
         return report
@@ -230,6 +232,8 @@ class _Sync:
         while names := await self._db.read(followed.names_after, self._name, after, 5000):
             for after in names:
                 yield after
+        for name in await self._db.read(followed.untracked, self._name):
+            yield name
 
     async def _crawl(self, head: int | None) -> None:
         """`head` was read first, so a replay from it covers whatever changes meanwhile."""
@@ -262,8 +266,12 @@ class _Sync:
         progress.setbacks = {name: why for name, why in progress.setbacks.items() if name in listed}
         # A wheelgate's pages can change under one serial, which is what its daily crawl is for.
         is_routine = state and unlisted_tag is None and progress.origin == self._scope()
-        is_trusted = not (is_routine or has_gone_back or self._is_dry)
+        is_trusted = not (is_routine or has_gone_back)
         wanted = await self._changed(listed) if is_trusted else list(listed)
+        if self._is_dry:
+            wanted = list(
+                dict.fromkeys([*wanted, *await self._due(time.time()), *progress.setbacks])
+            )
         await self._run(wanted, {}, listed)
         if not self._is_dry:
             await self._follow_dependencies()
@@ -275,7 +283,7 @@ class _Sync:
         if head is not None and list_serial:
             head = min(head, list_serial)  # The list may come from a CDN, and be older.
         progress.origin, progress.cursor, progress.crawled_at = self._scope(), head, time.time()
-        progress.names = selection.names_digest
+        progress.names, progress.copies_stored = selection.names_digest, self._copier.copies_stored
         await self._save()
 
     async def _changed(self, listed: Listing) -> list[NormalizedName]:
@@ -289,12 +297,16 @@ class _Sync:
                     changed.append(project)
         return changed
 
+    async def _due(self, now: float) -> list[NormalizedName]:
+        """The projects with a file that policy held back, and may now allow."""
+        has_same_waivers = await self._selection.waivers_digest() == self._progress.waivers
+        return await self._db.read(followed.due_by, self._name, now if has_same_waivers else NEVER)
+
     async def _revisit(self, now: float) -> None:
         """The projects that failed, that have files coming due, or that have an old signature."""
         progress, state = self._progress, self._origin.state
         waivers = await self._selection.waivers_digest()
-        moment = now if waivers == progress.waivers else NEVER
-        names = await self._db.read(followed.due_by, self._name, moment)
+        names = await self._due(now)
         if state and state.key:
             progress.key = state.key
             names += await self._db.read(followed.signed_with_another, self._name, state.key)

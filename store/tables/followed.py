@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from wheelgate.core.names import NormalizedName
 from wheelgate.store.db.changes import LOCAL, invalidate
-from wheelgate.store.db.schema import followed_pages
+from wheelgate.store.db.schema import followed_pages, hosted_files
 from wheelgate.store.db.statements import matching, upsert
 from wheelgate.store.tables import state
 
@@ -102,6 +102,21 @@ def names_after(connection: Connection, index: str, after: str, most: int) -> li
     c = followed_pages.c
     query = select(c.project).where(c.index_name == index, c.project > after)
     return list(connection.scalars(query.order_by(c.project).limit(most)))
+
+
+def untracked(connection: Connection, index: str) -> list[NormalizedName]:
+    """The projects with listed files that no sync has recorded, such as those from a bundle."""
+    files, c = hosted_files.c, followed_pages.c
+    tracked = select(c.project).where(c.index_name == index, c.project == files.project)
+    query = select(files.project).where(files.index_name == index, files.deleted_at.is_(None))
+    return list(connection.scalars(query.where(~tracked.exists()).distinct()))
+
+
+def make_due(connection: Connection, index: str, projects: Collection[NormalizedName]) -> None:
+    """Have the next sync choose their files again."""
+    c = followed_pages.c
+    where = c.index_name == index, c.project.in_(projects)
+    connection.execute(followed_pages.update().where(*where).values(due_at=0))
 
 
 def due_by(connection: Connection, index: str, moment: float) -> list[NormalizedName]:

@@ -75,3 +75,20 @@ async def test_it_needs_the_whole_catalog(serve):
     for path in ("", "/ours", f"/ours/-/{OURS.filename}"):
         replies = [await gate.get(f"/main/simple/-/stored{path}", token=t) for t in tokens]
         assert [each.status for each in replies] == [401, 403, 200]
+
+
+async def test_a_private_upstream_keeps_its_names_in_the_copy(serve, upstream):
+    private = await serve(local="anonymous_read = true")
+    await private.publish(wheel("lib", "0.1"), wheel("seen", "0.1"))
+    upstream.add(USED)
+    more = (
+        f'[index.corp]\nupstream = "{private.base}/local/simple/"\npublic = false\n'
+        '[index.both]\nlayers = ["corp", "pypi"]'
+    )
+    origin = await serve(more=more)
+    await origin.get(USED.path("pypi"))
+    await origin.simple("seen", "both")
+    await origin.restart()
+    gate = await serve(config(f"{origin.base}/both/", ""))
+    assert (await sync(gate)).setbacks == {}
+    assert [await gate.versions(name, "team") for name in ("lib", "seen")] == [[], []]

@@ -240,3 +240,15 @@ async def test_gc_frees_what_rules_and_locks_do_not_need(serve, upstream, tmp_pa
     await gate.restart(config(upstream.url, 'projects = ["lib"]', upstream))
     await sync(gate)
     assert (await gate.get(old.path("team"))).body == old.data
+
+
+async def test_what_gc_freed_under_rules_that_no_sync_saw_comes_back(serve, upstream):
+    upstream.add(wheel("lib", "1.0"), wheel("lib", "2.0"))
+    gate = await serve(config(upstream.url, 'projects = ["lib"]'))
+    await sync(gate)
+    await gate.restart(config(upstream.url, 'projects = ["lib"]\nkeep_latest = 1'))
+    assert len((await gc(gate))[0]) == 1
+    await gate.restart(config(upstream.url, 'projects = ["lib"]'))
+    assert (await gate.running.app.indexes.follower("team").sync(dry_run=True)).files_added == 1
+    await sync(gate)
+    assert await gate.versions("lib", "team") == ["1.0", "2.0"]
