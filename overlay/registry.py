@@ -16,6 +16,7 @@ from wheelgate.core.names import NormalizedName
 from wheelgate.overlay.admin_rules import AdminRules, Origins
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.store.db.cached_query import CachedQuery
+from wheelgate.store.tables import followed
 from wheelgate.upstream.files.cache import CachedFiles
 from wheelgate.upstream.http.client import Client
 from wheelgate.upstream.index import CachedIndex
@@ -59,6 +60,13 @@ class Indexes:
         # A follower has to list its projects wherever some of them may be public.
         is_mixed = isinstance(settings, FollowerSettings) and bool(settings.projects)
         return Origins(public=is_mixed, hosted=name in self.sources)
+
+    async def origins_of(self, name: str, project: NormalizedName) -> Origins:
+        """As `origins`, for one project: a copy of a cache knows which of its names are public."""
+        if name not in self.followers:
+            return self.origins(name)
+        page = await self.rules.db.read(followed.page, name, project)
+        return Origins(public=True) if page and page.is_public else self.origins(name)
 
     async def sha256_of(self, project: NormalizedName, file: File) -> str:
         """Downloads a file whose page does not say."""

@@ -19,7 +19,7 @@ from wheelgate.core.units import DAY
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.reasons import clean_reason
 from wheelgate.store.db.database import Database
-from wheelgate.store.tables import events, journal, rules
+from wheelgate.store.tables import events, followed, journal, rules
 from wheelgate.store.tables.rules import SHA256, Block, Waiver
 
 MAX_RULE = 500
@@ -156,7 +156,9 @@ def announce(
     for index, name in rules.hosted_projects(connection, rule):
         if index not in indexes.graph:
             continue
-        if is_hosted or rule.startswith(SHA256) or indexes.origins(index).public:
+        copied = followed.page(connection, index, name)
+        is_public = indexes.origins(index).public or (copied and copied.is_public)
+        if is_hosted or rule.startswith(SHA256) or is_public:
             entries.append(journal.Entry(index, name, None, kind))
         else:
             missed.add(name)

@@ -129,7 +129,8 @@ async def records(
     """The advisories about any version of these layers' project. None if nothing covers it."""
     layers = layers or _possible_layers(indexes, index, project)
     names = sources(indexes, index)
-    applying = _applying(indexes, names, layers) if names else None
+    public = {name for name in layers if (await indexes.origins_of(name, project)).public}
+    applying = _applying(indexes, names, layers, public) if names else None
     advisories: list[Advisory] = []
     dependencies: Dependencies = ()
     for name in applying or ():
@@ -144,7 +145,6 @@ async def records(
         # A connected cache moves on from what a bundle said.
         if delivered is not None and (layer not in indexes.cached or indexes.cached[layer].offline):
             covered.add(layer)
-    public = {name for name in layers if indexes.origins(name).public}
     is_known = applying is not None or (covered and public <= covered)
     return advisories if is_known else None, dependencies
 
@@ -177,10 +177,11 @@ def _possible_layers(indexes: Indexes, index: str, project: NormalizedName) -> f
     )
 
 
-def _applying(indexes: Indexes, names: list[str], layers: frozenset[str]) -> list[str] | None:
+def _applying(
+    indexes: Indexes, names: list[str], layers: frozenset[str], public: set[str]
+) -> list[str] | None:
     """The sources that speak of what these layers hold. None if a public release has none."""
     graph = indexes.graph
-    public = {name for name in layers if indexes.origins(name).public}
     over_public = [name for name in names if not public.isdisjoint(graph.tree(name))]
     if public and not over_public:
         return None

@@ -49,7 +49,7 @@ async def _mirrors_compared(lab: Lab, round_trip: float) -> Figures:
         lab.stack.callback(daemon.stop)
         await daemon.answering(port)
         master = f"http://127.0.0.1:{port}/local"
-    for turn in range(5):
+    for turn in range(3 if round_trip else 5):
         follower = lab.configure(upstream)
         follower.config.write_text(f'[index.local]\nfollow = "{master}"')
         ours.append(await seconds_for(follower.command("mirror", "sync", "local")))

@@ -101,7 +101,8 @@ class ExposureDetector:
         for layer, own in _by_layer(files).items():
             if layer not in indexes.graph:
                 continue
-            if not (blocks := in_force.blocks(own[0].project, indexes.origins(layer))):
+            origins = await indexes.origins_of(layer, own[0].project)
+            if not (blocks := in_force.blocks(own[0].project, origins)):
                 continue
             unstored = [file for file in own if in_force.by_hash and not file.sha256]
             listed, _ = await self._stored_page(layer, unstored)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.hosted.test_following import sync
@@ -92,3 +94,18 @@ async def test_a_private_upstream_keeps_its_names_in_the_copy(serve, upstream):
     gate = await serve(config(f"{origin.base}/both/", ""))
     assert (await sync(gate)).setbacks == {}
     assert [await gate.versions(name, "team") for name in ("lib", "seen")] == [[], []]
+
+
+async def test_an_overlays_advisories_apply_to_public_names_alone(serve, origin, tmp_path):
+    records = [
+        {
+            "id": f"MAL-{number}",
+            "affected": [{"package": {"ecosystem": "PyPI", "name": name}, "versions": ["1.0"]}],
+        }
+        for number, name in enumerate(("lib", "ours"))
+    ]
+    (tmp_path / "osv.json").write_text(json.dumps(records))
+    over = f'[index.all]\nlayers = ["team"]\npolicy.advisories = "{tmp_path / "osv.json"}"'
+    gate = await serve(config(f"{origin.base}/main/", over))
+    await sync(gate)
+    assert [await gate.versions(name, "all") for name in ("lib", "ours")] == [[], ["1.0"]]
