@@ -16,6 +16,8 @@ from wheelgate.core.names import version_of, version_order
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
 LEGACY_HTML = "text/html"
+PROVENANCE = ".provenance"
+"""Added to a file's name in a static tree, it names that file's provenance."""
 
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9._+!-]")
 # uv fails a whole page on a fragment that names any other hash.
@@ -38,6 +40,16 @@ class _JsonFile(Struct, rename="kebab", omit_defaults=True, gc=False):
     provenance: str | None = None
 
 
+class StaticFile(File, frozen=True):
+    """A file in a static tree, where nothing is made on demand and a file is no folder."""
+
+    folder: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.folder
+
+
 def url_segment(filename: str) -> str:
     # A literal "+": bandersnatch's mirror and verify disagree about "%2B".
     return quote(filename, safe="+!") if _NEEDS_QUOTING.search(filename) else filename
@@ -49,9 +61,8 @@ def file_url(folder: str, file: File) -> str:
 
 def _provenance_url(page: Page, folder: str, file: File) -> str:
     """Absolute, as PEP 740 asks, wherever the gateway knows its address."""
-    return (
-        f"{file_url(page.files_url if isinstance(page, PublicPage) else folder, file)}/provenance"
-    )
+    url = file_url(page.files_url if isinstance(page, PublicPage) else folder, file)
+    return url + (PROVENANCE if isinstance(file, StaticFile) else "/provenance")
 
 
 def listed_hashes(file: File) -> dict[str, str]:
@@ -60,7 +71,9 @@ def listed_hashes(file: File) -> dict[str, str]:
 
 def offers_metadata(file: File) -> bool:
     """Every wheel does: where its upstream has no metadata file, one is made on demand."""
-    return file.metadata is not None or file.filename.endswith(".whl")
+    return file.metadata is not None or (
+        file.filename.endswith(".whl") and not isinstance(file, StaticFile)
+    )
 
 
 def versions_of(page: Page) -> list[str]:

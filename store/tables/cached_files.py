@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, bindparam, select
 
 from wheelgate.core.model import ANY_KEY, File
 from wheelgate.core.names import NormalizedName
@@ -46,6 +46,12 @@ def of_project(
     """With no filenames, all of the project's."""
     rows = _FILES.among(connection, index, project, filenames)
     return {row.filename: CachedFile._make(row) for row in rows}
+
+
+def projects(connection: Connection, index: str) -> list[NormalizedName]:
+    """Those of which something is cached."""
+    query = select(cached_files.c.project).where(cached_files.c.index_name == index).distinct()
+    return list(connection.scalars(query))
 
 
 def is_cached(file: File, row: CachedFile | None) -> bool:

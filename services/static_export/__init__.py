@@ -1,0 +1,1 @@
+"""Writing an index as a static tree, for a plain web server."""
