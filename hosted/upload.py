@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -32,7 +32,12 @@ GROUPED_SIZE = 512 * KIB
 
 def check_new_file(connection: Connection, row: HostedFile) -> HostedFile | None:
     """The row to save for a new file, or None when it is already listed."""
-    for old in hosted.with_same_identity(connection, row):
+    return admit(row, hosted.with_same_identity(connection, row))
+
+
+def admit(row: HostedFile, namesakes: Iterable[HostedFile]) -> HostedFile | None:
+    """As `check_new_file`, given the rows that have its identity."""
+    for old in namesakes:
         if old.purged:
             raise Conflict(f"{old.filename} was deleted for good; use a new version")
         if (old.filename, old.sha256) != (row.filename, row.sha256):

@@ -1,1 +1,1 @@
-"""Backup, check, repair and import."""
+"""Backup, check and repair."""

@@ -54,7 +54,11 @@ async def blob(store: Store, indexes: Indexes, sha256: str, users: BlobReference
         references.release(connection, store.blobs, [sha256])
 
     # A wheel's metadata is made from the wheel when it is next asked for.
-    if users.is_irreplaceable and not all(row.filename.endswith(METADATA) for row in users.rows):
+    is_seed = all(
+        isinstance(row, CachedFile) and row.index_name in indexes.followers for row in users.rows
+    )
+    is_metadata = all(row.filename.endswith(METADATA) for row in users.rows)
+    if users.is_irreplaceable and not (is_seed or is_metadata):
         raise failure
     await store.db.write(drop)
 

@@ -5,6 +5,7 @@ import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import asdict, replace
 from packaging.metadata import RawMetadata
@@ -105,7 +106,7 @@ class ProjectUpdate:
         placed = self.new.files[file.filename]
         if provenance:
             self._small[self._path(file.filename) + PROVENANCE] = provenance
-        changes = {
+        changes: dict[str, Any] = {
             "size": placed.size,
             "metadata": placed.metadata_sha256 and {"sha256": placed.metadata_sha256},
             "provenance": PROVENANCE if provenance else None,

@@ -142,6 +142,12 @@ class DiskBlobs:
         finally:
             copy.unlink(missing_ok=True)
 
+    def require_linkable(self, source: Path) -> None:
+        """Raises OSError if `put` would have to copy this file."""
+        trial = self._folder / f".{secrets.token_hex(8)}"
+        os.link(source, trial)
+        trial.unlink()
+
     def has(self, sha256: str) -> bool:
         return os.access(self._name(sha256), os.F_OK)
 

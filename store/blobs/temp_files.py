@@ -17,6 +17,8 @@ from wheelgate.store.db.locks import try_lock
 
 INLINE_BYTES = 128 * 1024
 """Hashing or writing less than this costs less than handing it to a thread."""
+FOLDER_SUFFIX = ".d"
+"""Added to a temporary file's name, it names a folder that lasts as long as the file."""
 
 
 @contextmanager
@@ -141,4 +143,5 @@ class TempDir:
         for path in self.folder.iterdir():
             with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as left:
                 if try_lock(left.fileno()):
+                    shutil.rmtree(path.with_suffix(FOLDER_SUFFIX), ignore_errors=True)
                     path.unlink()

@@ -56,7 +56,12 @@ def projects(connection: Connection, index: str) -> list[NormalizedName]:
 
 def is_cached(file: File, row: CachedFile | None) -> bool:
     """Whether the row stands for the bytes that the page now gives this filename."""
-    return row is not None and file.has_key(row.key) and (row.key != ANY_KEY or file.key == ANY_KEY)
+    if row is None or not file.has_key(row.key):
+        return False
+    if row.key == ANY_KEY:
+        return file.key == ANY_KEY
+    # A key is only the start of a hash, and a seeded file was never checked against a page.
+    return row.filename != file.filename or file.hashes.get("sha256", row.sha256) == row.sha256
 
 
 def _validator_key(file: CachedFile) -> str:

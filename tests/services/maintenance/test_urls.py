@@ -8,7 +8,7 @@ URL = "http://user:s3cret@upstream.example/simple/"
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("import", "local", URL),
+        ("import", "pypi", URL, "--seed"),
         ("import", URL, "."),
         ("backup", "create", URL),
         ("backup", "restore", URL),

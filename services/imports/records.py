@@ -24,6 +24,8 @@ class FileRecord(NamedTuple):
     yanked: str | None = None
     sha256: str | None = None
     requires_python: str | None = None
+    devpi_index: str | None = None
+    is_mirrored: bool = False
 
 
 class _SimpleFile(Struct, rename="kebab"):
@@ -44,9 +46,16 @@ class _ApiFile(Struct):
     requires_python: str | None = None
 
 
-class _DevpiEvent(Struct):
+class DevpiEvent(Struct):
+    """An entry in devpi's log of one file."""
+
     what: str = ""
     when: tuple[int, int, int, int, int, int] | None = None
+
+
+def uploaded_at(log: list[DevpiEvent]) -> str | None:
+    moments = (datetime(*e.when, tzinfo=UTC) for e in log if e.when and e.what == "upload")
+    return next((iso(moment.timestamp()) for moment in moments), None)
 
 
 class _DevpiEntry(Struct):
@@ -57,20 +66,24 @@ class _DevpiEntry(Struct):
 
 class _DevpiFile(Struct):
     relpath: str
-    log: list[_DevpiEvent] = []
+    log: list[DevpiEvent] = []
     entrymapping: _DevpiEntry = field(default_factory=_DevpiEntry)
 
     def recorded(self) -> FileRecord:
         entry = self.entrymapping
-        moments = [datetime(*e.when, tzinfo=UTC) for e in self.log if e.when and e.what == "upload"]
-        if entry.last_modified:
-            moments.append(parsedate_to_datetime(entry.last_modified))
+        time = uploaded_at(self.log)
+        if entry.last_modified and not time:
+            time = iso(parsedate_to_datetime(entry.last_modified).timestamp())
         name, _, digest = (entry.hash_spec or "").partition("=")
-        time = iso(moments[0].timestamp()) if moments else None
         return FileRecord(time, sha256=digest if name == "sha256" else entry.hashes.get("sha256"))
 
 
+class _DevpiConfig(Struct):
+    type: str = "stage"
+
+
 class _DevpiIndex(Struct):
+    indexconfig: _DevpiConfig = field(default_factory=_DevpiConfig)
     files: list[_DevpiFile] = []
 
 
@@ -96,9 +109,13 @@ class _Record(Struct):
                 old.filename,
                 FileRecord(time, yanked, old.digests.get("sha256"), old.requires_python),
             )
-        for index in self.indexes.values():
+        for name, index in self.indexes.items():
+            is_mirrored = index.indexconfig.type == "mirror"
             for each in index.files:
-                yield each.relpath, each.recorded()
+                yield (
+                    each.relpath,
+                    each.recorded()._replace(devpi_index=name, is_mirrored=is_mirrored),
+                )
 
 
 def is_record(path: Path) -> bool:

@@ -1,0 +1,1 @@
+"""Bringing files in from a directory or from another server."""
