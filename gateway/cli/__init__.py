@@ -34,6 +34,7 @@ cli.add_lazy_commands(
             "explain:explain",
             "Show which layer answers for a project, and why each file is left out.",
         ),
+        "export": ("export:export", "Write an index as a static tree for a web server."),
         "exposures": (
             "exposures:exposures",
             "List the downloaded releases that an advisory, quarantine or block has hit.",
