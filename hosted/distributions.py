@@ -1,6 +1,7 @@
 """Checking that a file is the distribution that its name says, and describing it."""
 
 import hashlib
+import io
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -140,13 +141,15 @@ def inspect(
     filename: str,
     *,
     only_if_quick: bool = False,
+    body: bytes | None = None,
 ) -> Distribution:
     """Validate an uploaded file, and describe it.
 
     Blocks. Strict about identity and about what installers refuse, and about nothing else.
+    `body` is the file's content, from a caller that has it in memory.
     """
     version = check_filename(filename, project)
-    with disk_errors(), path.open("rb") as archive:
+    with disk_errors(), path.open("rb") if body is None else io.BytesIO(body) as archive:
         metadata = read_metadata(archive, filename)
         if only_if_quick and len(metadata or b"") > QUICK_METADATA:
             raise NotQuick

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection
+from contextlib import nullcontext
 from pathlib import Path
 
 from wheelgate.config.settings import Settings
@@ -14,7 +15,7 @@ from wheelgate.services.imports import intake
 from wheelgate.services.imports.intake import Report
 from wheelgate.services.imports.records import FileRecord, is_record, read_record
 from wheelgate.services.imports.walking import Found, in_batches, walk
-from wheelgate.store.blobs.copying import Progress, for_each, refuse_url
+from wheelgate.store.blobs.copying import CHUNK, Progress, for_each, refuse_url
 from wheelgate.store.blobs.staged_copies import StagedCopies
 from wheelgate.store.store import Store
 
@@ -53,6 +54,7 @@ class _DirectoryImporter:
         self._report = report
         self._store = store
         self._limit = limit
+        self._checking = asyncio.Lock()
         self._recorded: dict[str, FileRecord] = {}
 
     def scan(self, folder: Path, chosen: set[str]) -> list[list[Found]]:
@@ -107,10 +109,14 @@ class _DirectoryImporter:
         return self._recorded.get(found.relative) or self._recorded.get(found.name, FileRecord())
 
     async def import_batch(self, batch: list[Found]) -> None:
-        await intake.require_room(self._store, sum(each.size for each in batch), batch[0].path)
+        size = sum(each.size for each in batch)
+        await intake.require_room(self._store, size, batch[0].path)
         # Copies, since the store would otherwise share its bytes with files that may change.
         async with StagedCopies(self._store.temp_dir) as copies:
-            ready = await asyncio.to_thread(self._check_all, batch, copies)
+            # Two threads on small files would only fight for the interpreter.
+            is_small = size < len(batch) * CHUNK
+            async with self._checking if is_small else nullcontext():
+                ready = await asyncio.to_thread(self._check_all, batch, copies)
             outcomes = await intake.commit(self._store, list(ready.values()))
         for path, outcome in zip(ready, outcomes, strict=True):
             self._report.count(path, outcome)
@@ -125,10 +131,12 @@ class _DirectoryImporter:
         return ready
 
     def _check(self, found: Found, copies: StagedCopies) -> Distribution:
-        path, digests, modified = copies.add(found.path)
+        path, digests, modified, body = copies.add(found.path)
         if digests.size > self._limit:  # It has grown since it was found.
             raise intake.too_large(self._limit)
         if not (recorded := self._record_of(found)).upload_time:
             recorded = recorded._replace(upload_time=iso(min(modified, time.time())))
         project = intake.project_of(path, found.name)
-        return intake.checked(path, digests, self._report.index, project, found.name, recorded)
+        return intake.checked(
+            path, digests, self._report.index, project, found.name, recorded, body
+        )

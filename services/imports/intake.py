@@ -107,11 +107,12 @@ def checked(
     project: NormalizedName,
     filename: str,
     recorded: FileRecord,
+    body: bytes | None = None,
 ) -> Distribution:
     """The file, after the checks of an upload, with what was recorded of it. Blocks."""
     if recorded.sha256 not in (None, digests["sha256"]):
         raise Invalid("it does not have the hash that was recorded for it")
-    new = inspect(path, digests, index, project, filename)
+    new = inspect(path, digests, index, project, filename, body=body)
     if recorded.requires_python and not new.row.requires_python:
         check_requires_python(recorded.requires_python)
     row = new.row._replace(

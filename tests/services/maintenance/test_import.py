@@ -6,6 +6,7 @@ import pytest
 from tests.airgap.commands import report, wheelgate
 from tests.support.dists import sdist, wheel
 from tests.support.programs import install
+from wheelgate.store.blobs.staged_copies import StagedCopies
 
 
 @pytest.mark.field_case(27)
@@ -70,3 +71,14 @@ async def test_a_devpi_export_gives_times(gate, tmp_path):
 async def test_a_wrong_index_or_directory_is_named(gate):
     assert "not a hosted" in (await wheelgate(gate, "import", "pypi", ".", code=1)).err
     assert "not a directory" in (await wheelgate(gate, "import", "local", "absent", code=1)).err
+
+
+async def test_the_copies_of_a_killed_import_are_swept(gate, tmp_path):
+    temp_dir = gate.running.app.store.temp_dir
+    copies = StagedCopies(temp_dir)
+    copy = copies.add(str(wheel("pkg").save(tmp_path)))
+    temp_dir.sweep()
+    assert copy.path.exists()
+    copies._owner.file.close()
+    temp_dir.sweep()
+    assert not list(temp_dir.folder.iterdir())
