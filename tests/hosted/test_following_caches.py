@@ -109,3 +109,19 @@ async def test_an_overlays_advisories_apply_to_public_names_alone(serve, origin,
     gate = await serve(config(f"{origin.base}/main/", over))
     await sync(gate)
     assert [await gate.versions(name, "all") for name in ("lib", "ours")] == [[], ["1.0"]]
+
+
+@pytest.mark.services
+async def test_copying_and_gc_on_postgresql(serve, upstream, postgres):
+    upstream.add(USED, UNUSED)
+    tops = [f'database = "{postgres.new_database()}"\n' for _ in range(2)]
+    origin = await serve(top=tops[0], local="anonymous_read = true")
+    await origin.publish(OURS)
+    for dist in (USED, UNUSED):
+        await origin.get(dist.path("main"))
+    await origin.restart()
+    gate = await serve(tops[1] + config(f"{origin.base}/main/", ""))
+    assert (await sync(gate)).files_added == 3
+    await gate.restart(tops[1] + config(f"{origin.base}/main/", "keep_latest = 1"))
+    assert "Freed 1 files" in (await gate.command("gc")).out
+    assert ((await sync(gate)).setbacks, await gate.versions("lib", "team")) == ({}, ["2.0"])

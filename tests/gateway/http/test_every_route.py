@@ -17,6 +17,7 @@ GUARDED, OPEN = (401, 403, 200), (200, 200, 200)
 NEEDS_A_BROWSER_SESSION, NEEDS_ITS_FORM = (401, 401, 401), (403, 403, 403)
 NOT_SET_UP = (404, 404, 404)
 API, PAGE = "/-/api/indexes/local/projects/classified", "/-/indexes/main/projects/classified"
+STORED = "/main/simple/-/stored"
 FORM = {"data": b"", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}
 CALL = {"data": xmlrpc.client.dumps((), "list_packages_with_serial")}
 
@@ -50,6 +51,7 @@ def table(upstream):
         ),
         *("/main/for/3.12-linux/simple/", "/at/2026-10-01/simple/classified/"),
         f"/packages/main/classified/?file={ACME.filename}",
+        *(STORED, f"{STORED}/classified", f"{STORED}/classified/-/{ACME.filename}"),
     ]
     public = [
         *(
@@ -135,6 +137,7 @@ def table(upstream):
                 "/-/exposures/dismiss",
             )
         ),
+        ("GET", f"{STORED}/classified/-/{ACME.filename}/provenance", {}, (401, 403, 404)),
         ("POST", "/-/sign-in", {}, NEEDS_ITS_FORM),
         ("POST", "/-/sign-out", {}, (303, 303, 303)),
     ]
