@@ -11,15 +11,7 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs import eviction, references, removals
 from wheelgate.store.db import changes
 from wheelgate.store.store import Store
-from wheelgate.store.tables import (
-    downloads,
-    hourly_counters,
-    imported,
-    pages,
-    sent_forms,
-    sessions,
-    tokens,
-)
+from wheelgate.store.tables import downloads, hourly_counters, pages, sent_forms, sessions, tokens
 
 STATISTICS_KEPT = 400 * DAY
 
@@ -34,7 +26,6 @@ async def run_housekeeping(store: Store, indexes: Indexes, max_cache_size: int) 
     await db.write_nondurable(tokens.forget_jobs_before, now)
     await db.write_nondurable(downloads.forget_before, iso(now - STATISTICS_KEPT)[:10])
     await db.write_nondurable(hourly_counters.forget_before, now - STATISTICS_KEPT)
-    await db.write_nondurable(imported.forget_used_seeds, list(indexes.followers))
     await db.write_nondurable(eviction.enforce_cap, store.blobs, max_cache_size)
     await db.write_nondurable(
         references.release, store.blobs, await db.write(lifecycle.expire_deleted)

@@ -3,26 +3,38 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from wheelgate.core.errors import Invalid
-from wheelgate.store.blobs.copying import CHUNK, copy_and_hash
+from wheelgate.store.blobs.copying import CHUNK, Write, copy_and_hash
 from wheelgate.store.blobs.temp_files import FOLDER_SUFFIX, Digests, TempDir, disk_errors
 
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+T = TypeVar("T")
 
 
-@contextmanager
-def _reading() -> Iterator[None]:
+def _reading(call: Callable[..., T], *arguments: object) -> T:
     try:
-        yield
+        return call(*arguments)
     except OSError as error:
         raise Invalid(f"it cannot be read: {error.strerror}") from error
+
+
+def _write(descriptor: int, chunk: bytes) -> None:
+    while chunk:
+        chunk = chunk[os.write(descriptor, chunk) :]
+
+
+def _copy(read: Callable[[int], bytes], write: Write, size: int) -> tuple[Digests, bytes | None]:
+    digests = Digests()
+    if size < CHUNK:
+        digests.update(body := read(size + 1))
+        write(body)
+        if len(body) == size:
+            return digests, body
+    return copy_and_hash(read, write, digests), None
 
 
 class Copy(NamedTuple):
@@ -49,23 +61,20 @@ class StagedCopies:
     def add(self, source: str) -> Copy:
         """Blocks. Raises Invalid if the source cannot be read."""
         self._count += 1
-        path = self._folder / str(self._count)
-        with _reading():
-            file = open(source, "rb", buffering=0)  # noqa: PTH123, SIM115
-
-        def read(size: int) -> bytes:
-            with _reading():
-                return file.read(size)
-
-        with file, disk_errors(), open(path, "xb", 8192, opener=_private) as copy:
-            status, digests, body = os.fstat(file.fileno()), Digests(), None
-            if status.st_size < CHUNK:
-                digests.update(body := read(status.st_size + 1))
-                copy.write(body)
-            if body is None or len(body) != status.st_size:
-                copy_and_hash(read, copy.write, digests)
-                body = None
-            return Copy(path, digests, status.st_mtime, body)
+        path = f"{self._folder}/{self._count}"
+        # Bare descriptors: a file object makes as many system calls again as a small copy needs.
+        descriptor = _reading(os.open, source, os.O_RDONLY)
+        try:
+            status, read = os.fstat(descriptor), partial(_reading, os.read, descriptor)
+            with disk_errors():
+                target = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                try:
+                    digests, body = _copy(read, partial(_write, target), status.st_size)
+                finally:
+                    os.close(target)
+        finally:
+            os.close(descriptor)
+        return Copy(Path(path), digests, status.st_mtime, body)
 
     async def __aenter__(self) -> Self:
         return self

@@ -8,7 +8,6 @@ from wheelgate.core.batches import batches
 from wheelgate.core.names import NormalizedName
 from wheelgate.store.db.schema import cached_files as cached_table
 from wheelgate.store.db.schema import hosted_files
-from wheelgate.store.tables import cached_files
 from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.hosted import HostedFile
 
@@ -47,11 +46,3 @@ def cached(
         _CACHED, {"index": index, "projects": projects, "filenames": filenames}
     )
     return {(row.project, row.filename): CachedFile._make(row) for row in rows}
-
-
-def forget_used_seeds(connection: Connection, followers: Collection[str]) -> None:
-    """A follower's seed is a cached file, until the follower has a row of its own for the blob."""
-    if followers:
-        is_used = select(_hosted.sha256).where(_hosted.sha256 == _cached.sha256, ~_hosted.purged)
-        query = select(cached_table).where(_cached.index_name.in_(followers), is_used.exists())
-        cached_files.forget(connection, list(map(CachedFile._make, connection.execute(query))))
