@@ -41,7 +41,10 @@ cli.add_lazy_commands(
         ),
         "gc": ("gc:gc", "Free the copied files that no rule or lock file needs."),
         "hide": ("releases:hide", "Leave files out as seen through one index."),
-        "import": ("import_directory:import_", "Host every distribution under a directory."),
+        "import": (
+            "import_directory:import_",
+            "Host every distribution of a directory or of another index.",
+        ),
         "key": ("key:key", "Make the keys that sign bundles."),
         "login": (
             "login:login",

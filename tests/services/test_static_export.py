@@ -145,3 +145,19 @@ async def test_real_clients_use_it_under_the_manuals_nginx(gate, upstream, tmp_p
         await wheelgate(gate, "export", "main", tree)
         assert await mirror.sync() > first
         assert mirror.files()[newer.filename] == newer.data
+
+
+@pytest.mark.parametrize("kind", ['follow = "{}"', 'upstream = "{}"\npublic = false'])
+async def test_no_public_namesake_steps_in_for_an_unknown_owner(
+    serve, upstream, new_upstream, tmp_path, kind
+):
+    private, namesake = await new_upstream(), wheel("acme")
+    private.always = 503
+    upstream.add(namesake)
+    gate = await serve(
+        more=f'[index.team]\n{kind.format(private.url)}\n[index.both]\nlayers = ["team", "pypi"]'
+    )
+    assert await gate.is_ok(namesake.path("pypi"))
+    said = await wheelgate(gate, "export", "both", tmp_path / "tree", code=1)
+    assert "acme is left as it was" in said.err
+    assert not held(tmp_path / "tree")
