@@ -42,6 +42,7 @@ class _Index(Struct, frozen=True, kw_only=True):
     anonymous_read: bool | None = None
     exposed: bool = True
     hostnames: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
     policy: Policy = Policy()
 
 

@@ -1,5 +1,6 @@
 """Validation of the rules that span several settings."""
 
+from wheelgate.config.locations import check_locations
 import ipaddress
 import re
 from collections.abc import Collection
@@ -49,10 +50,7 @@ def validate(settings: Settings) -> None:
     _check_effects(settings)
     check_identity(settings)
     check_webhooks(settings.webhook)
-    hostnames = [host.lower() for index in settings.index.values() for host in index.hostnames]
-    for host in hostnames:
-        if hostnames.count(host) > 1:
-            raise ConfigError(f"the host name {host} is given to more than one index")
+    check_locations(settings)
 
 
 def check_layer_order(settings: Settings, public: Collection[str]) -> None:
@@ -132,8 +130,6 @@ def check_url(key: str, url: str) -> None:
 def _check_index(name: str, index: IndexSettings) -> None:
     if not _INDEX_NAME.fullmatch(name):
         raise ConfigError(f"the index name {name!r} may hold only letters, digits, '.', '_', '-'")
-    if index.hostnames and not index.exposed:
-        raise ConfigError(f"index.{name} has hostnames, so it cannot have exposed = false")
     if isinstance(index, OverlaySettings):
         for key, globs in (("reserved", index.reserved), ("merge", index.merge)):
             for glob in filterfalse(_NAME_GLOB.fullmatch, globs):
