@@ -17,7 +17,7 @@ import msgspec
 from wheelgate.config import variables
 from wheelgate.config.indexes import BY_KEY
 from wheelgate.config.secrets import variables_named
-from wheelgate.config.settings import Settings
+from wheelgate.config.settings import DERIVED, Settings
 from wheelgate.config.text import read_text
 from wheelgate.config.validation import validate
 from wheelgate.core.errors import ConfigError
@@ -188,6 +188,7 @@ def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
             raise ConfigError(f"{where.rstrip('.')} must be a table")
         if is_struct:
             types = {f.name: f.type for each in structs for f in msgspec.structs.fields(each)}
+            types = {key: kind for key, kind in types.items() if where or key not in DERIVED}
         else:
             types = dict.fromkeys(value, get_args(expected)[1])
         for key in value.keys() - types.keys():

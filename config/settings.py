@@ -14,6 +14,9 @@ from wheelgate.config.public_names import PublicNames
 from wheelgate.config.webhooks import Webhook
 from wheelgate.core.units import DAY, GIB, MIB, Duration, Size
 
+DERIVED = ("revision",)
+"""The fields of Settings that are no settings."""
+
 
 class RateLimits(Struct, frozen=True, kw_only=True):
     """The `rate_limit` table. Each is a rate such as "100/minute", or empty for no limit."""
@@ -76,6 +79,9 @@ class Settings(Struct, frozen=True, kw_only=True, dict=True):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     access_log: bool = False
+
+    revision: int = 0
+    """Of the applied settings; 0 for a file's or the built-in ones. Nobody can write it."""
 
     @cached_property
     def graph(self) -> IndexGraph:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from wheelgate.config.settings import Settings
+from wheelgate.config.settings import DERIVED, Settings
 from wheelgate.core.errors import ConfigError
 
 PREFIX = "WHEELGATE_"
 CONFIG, UPSTREAM = f"{PREFIX}CONFIG", f"{PREFIX}UPSTREAM"
+_KEYS = [key for key in Settings.__struct_fields__ if key not in DERIVED]
 _FOR_CLIENTS = (f"{PREFIX}TOKEN", f"{PREFIX}URL")
 # Kubernetes sets these for each Service whose name starts with wheelgate.
 _SERVICE_LINK = re.compile(
@@ -31,7 +32,7 @@ def setting_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def as_table(name: str, value: str, indexes: Collection[str]) -> dict[str, Any] | None:
     """WHEELGATE_INDEX__PYPI__TTL sets `index.pypi.ttl`. None for a name that is no setting's."""
     path = name.removeprefix(PREFIX).lower().split("__")
-    if path[0] not in Settings.__struct_fields__:
+    if path[0] not in _KEYS:
         return None
     if path[0] == "index" and len(path) > 1:
         spellings = {re.sub(r"[-.]", "_", index.lower()): index for index in indexes}
@@ -43,6 +44,6 @@ def as_table(name: str, value: str, indexes: Collection[str]) -> dict[str, Any] 
 
 
 def unknown(name: str) -> ConfigError:
-    known = [CONFIG, UPSTREAM, *(PREFIX + key.upper() for key in Settings.__struct_fields__)]
+    known = [CONFIG, UPSTREAM, *(PREFIX + key.upper() for key in _KEYS)]
     nearest = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0)[0]
     return ConfigError(f"{name} is not a setting; the nearest known one is {nearest}")
