@@ -23,6 +23,7 @@ cli.add_lazy_commands(
             "Stop a project, some of its versions or one file on every index.",
         ),
         "bundle": ("bundle:bundle", "Carry indexes across an air gap in signed files."),
+        "ca": ("ca:ca", "Make the certificates for answering under PyPI's own host names."),
         "check": ("check:check", "Check the database against every stored byte."),
         "completion": (
             "completion:completion",
