@@ -18,7 +18,9 @@ def check_locations(settings: Settings) -> None:
             raise ConfigError("public_names needs an index, as there is no default one")
         if chosen not in settings.graph.exposed:
             raise ConfigError(f"public_names.index names '{chosen}', which is not an exposed index")
-    paths = [alias.rstrip("/") + "/" for index in settings.index.values() for alias in index.aliases]
+    paths = [
+        alias.rstrip("/") + "/" for index in settings.index.values() for alias in index.aliases
+    ]
     for what, given in (("host name", hosts), ("alias", paths)):
         for each, count in Counter(given).items():
             if count > 1:

@@ -1,6 +1,5 @@
 """Validation of the rules that span several settings."""
 
-from wheelgate.config.locations import check_locations
 import ipaddress
 import re
 from collections.abc import Collection
@@ -20,6 +19,7 @@ from wheelgate.config.indexes import (
     Policy,
     RemoteSettings,
 )
+from wheelgate.config.locations import check_locations
 from wheelgate.config.rules import parse_rule
 from wheelgate.config.settings import Settings
 from wheelgate.config.webhooks import check_webhooks

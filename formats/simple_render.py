@@ -50,18 +50,27 @@ class StaticFile(File, frozen=True):
         return self.folder
 
 
+class PlacedFile(File, frozen=True):
+    """A file that is linked in a folder of its own, and not in its project's."""
+
+    folder: str = ""
+
+
 def url_segment(filename: str) -> str:
     # A literal "+": bandersnatch's mirror and verify disagree about "%2B".
     return quote(filename, safe="+!") if _NEEDS_QUOTING.search(filename) else filename
 
 
 def file_url(folder: str, file: File) -> str:
+    if type(file) is PlacedFile:
+        return file.folder + url_segment(file.filename)
     return f"{folder}{file.key}/{url_segment(file.filename)}"
 
 
 def _provenance_url(page: Page, folder: str, file: File) -> str:
     """Absolute, as PEP 740 asks, wherever the gateway knows its address."""
-    url = file_url(page.files_url if isinstance(page, PublicPage) else folder, file)
+    folder = page.files_url if isinstance(page, PublicPage) else folder
+    url = f"{folder}{file.key}/{url_segment(file.filename)}"
     return url + (PROVENANCE if isinstance(file, StaticFile) else "/provenance")
 
 
@@ -149,8 +158,8 @@ def _named_hash(hashes: dict[str, str]) -> str:
 
 def _link(page: Page, file: File, folder: str) -> str:
     fragment = _named_hash(listed_hashes(file))
-    segment = url_segment(file.filename)
-    link = f'<a href="{folder}{file.key}/{segment}{"#" if fragment else ""}{fragment}"'
+    url = file_url(folder, file)
+    link = f'<a href="{url}{"#" if fragment else ""}{fragment}"'
     if file.requires_python:
         link += f' data-requires-python="{_escape_repeated(file.requires_python)}"'
     if file.yanked:
@@ -167,7 +176,7 @@ def _link(page: Page, file: File, folder: str) -> str:
         link += f' data-size="{file.size}"'
     if file.upload_time:
         link += f' data-upload-time="{file.upload_time}"'
-    text = segment if segment == file.filename else escape(file.filename)
+    text = file.filename if url.endswith(file.filename) else escape(file.filename)
     return f"{link}>{text}</a><br>\n"
 
 

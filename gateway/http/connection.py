@@ -56,7 +56,8 @@ class Server:
         self._sweeper.cancel()
         while time.monotonic() < deadline:
             for connection in [each for each in self.connections if not each.is_busy]:
-                connection.transport.close()
+                if not connection.transport.is_closing():
+                    connection.transport.close()
             if not any(each.is_busy for each in self.connections):
                 break
             await asyncio.sleep(POLL_INTERVAL)
@@ -195,7 +196,7 @@ class Connection(asyncio.Protocol):
         elif self._transfer and not (self._delegate and self._delegate.is_responding):
             self._unread += data
             self.transport.pause_reading()
-        elif server.tunnel and self._is_free and not self._delegate and data[:8] == b"CONNECT ":
+        elif server.tunnel and not self._delegate and data[:8] == b"CONNECT ":
             server.connections.discard(self)
             server.tunnel(self.transport, data)
         else:

@@ -26,6 +26,10 @@ class At(Flag):
     """After `/<index>`."""
     MOUNT = auto()
     """As it stands, for the default index or the host name's."""
+    ALIAS = auto()
+    """After one of an index's `aliases`, under which its own paths are served too."""
+    NAMED_ALIAS = auto()
+    """The same, but not after the alias "/"."""
 
 
 Handler = Callable[[RequestContext], Awaitable[web.StreamResponse]]
@@ -79,6 +83,9 @@ class Router:
         self._default = graph.default
         self._exposed = set(graph.exposed)
         self._pypi_takes_uploads = "pypi" in self._exposed and bool(graph.upload_target("pypi"))
+        aliases = {alias.rstrip("/"): name for name in graph for alias in graph[name].aliases}
+        self._root_alias = aliases.pop("", None)
+        self._aliases = sorted(aliases.items(), reverse=True)  # One before any that begins it.
         self._routes: list[Route] = []
         self._tables: dict[At, list[tuple[re.Pattern[str], Route]]] = {at: [] for at in At}
         self._last: Callable[[], list[Route]] | None = last
@@ -124,6 +131,11 @@ class Router:
     def _readings(
         self, mounted: str, path: str, is_root_call: bool
     ) -> Iterator[tuple[At, str, str]]:
+        for alias, index in self._aliases:
+            if path.startswith(alias) and path[len(alias) : len(alias) + 1] in ("", "/"):
+                for at in (At.INDEX, At.ALIAS, At.NAMED_ALIAS):
+                    yield at, index, path[len(alias) :]
+                break
         if mounted:
             yield At.MOUNT, mounted, path
         first = path[1:].partition("/")[0]
@@ -132,6 +144,9 @@ class Router:
         if not mounted and self._default:
             yield At.MOUNT, self._default, path
         yield At.ROOT, mounted, path
+        if self._root_alias and not mounted:
+            yield At.INDEX, self._root_alias, path
+            yield At.ALIAS, self._root_alias, path
 
 
 def redirect(context: RequestContext, location: str) -> web.Response:

@@ -1,4 +1,4 @@
-"""Files and their core metadata, by our own path and by PyPI's."""
+"""Files and their core metadata, by our own path, by PyPI's, and by any under an alias."""
 
 import hashlib
 import re
@@ -13,31 +13,32 @@ from wheelgate.core.errors import Damaged, Invalid, NotFound, Offline, StorageEr
 from wheelgate.core.invalidation import Dependencies
 from wheelgate.core.model import ANY_KEY, FILES_TOGETHER, METADATA, Content, File, Query
 from wheelgate.core.names import NormalizedName, parse_version, possible_projects, version_of
-from wheelgate.core.units import KIB
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext, Subject
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.response_cache import ResponseCache
-from wheelgate.gateway.http.responses import CachedResponse
+from wheelgate.gateway.http.responses import KEPT_IN_MEMORY, CachedResponse
 from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.http.sending import send
+from wheelgate.gateway.routes.pypi_paths import FOLDER, PypiPaths
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.read_ahead import ReadAhead
 from wheelgate.services.usage import Usage
 from wheelgate.store.blobs.content import joined, read_whole
 from wheelgate.store.blobs.disk import Blobs
+from wheelgate.store.blobs.verification import StoredBlob
 from wheelgate.store.tables import misses
 from wheelgate.store.tables.downloads import Download
 
-KEPT_IN_MEMORY = 256 * KIB
 _BYTES = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
 _IMMUTABLE = "max-age=31536000, immutable"
 _UNTIL_VERIFIED = "max-age=3600"
 _PART = re.compile(r"bytes=\s*[0-9]*-[0-9]+\s*", re.IGNORECASE)
 """A range with no end is not among these: it resumes a download, so its bytes must be verified."""
-_PYPI_FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
-_PYPI_PATH = re.compile(f"/({_PYPI_FOLDER})/")
+_UNDER_ALIAS = (
+    r"/(?!-/)(?:[^/]+/)*(?P<filename>[^/]+\.(?i:whl|egg|zip|tgz|tar\.\w+)(?:\.metadata)?)"
+)
 
 
 class FileRoutes:
@@ -60,6 +61,7 @@ class FileRoutes:
         # A rate limit counts requests, so it would let many times more files through together.
         self._most_together = 1 if settings.rate_limit.files else FILES_TOGETHER
         self._indexes = indexes
+        self._pypi_paths = PypiPaths(indexes)
         self._catalog = catalog
         self._access = access
         self._blobs = blobs
@@ -68,10 +70,13 @@ class FileRoutes:
         self._read_ahead = read_ahead
 
     def routes(self) -> list[Route]:
-        pypi = f"/packages/(?P<folder>{_PYPI_FOLDER})/{{filename}}"
+        pypi = f"/packages/(?P<folder>{FOLDER})/{{filename}}"
         own = "/packages/{index}/{project}/(?P<key>-|[0-9a-f]{16})/{filename}"
         return [
-            Route("GET", pypi, At.MOUNT, permissions.read_named_file, self.by_pypi_path, "files"),
+            Route("GET", pypi, At.MOUNT, permissions.read_named_file, self.by_name, "files"),
+            Route(
+                "GET", _UNDER_ALIAS, At.ALIAS, permissions.read_named_file, self.by_name, "files"
+            ),
             Route("GET", own, At.ROOT, permissions.read, self.by_key, "files"),
             Route(
                 "GET",
@@ -86,13 +91,13 @@ class FileRoutes:
     async def by_key(self, context: RequestContext) -> web.StreamResponse:
         return await self._serve(context, context.project, context.params["key"], None)
 
-    async def by_pypi_path(self, context: RequestContext) -> web.StreamResponse:
+    async def by_name(self, context: RequestContext) -> web.StreamResponse:
         """The path names no project, so it is read from the filename."""
         for project in possible_projects(context.params["filename"].removesuffix(METADATA)):
             if not self._access.may_read(context.principal, context.index, project):
                 break
             with suppress(NotFound):
-                return await self._serve(context, project, ANY_KEY, context.params["folder"])
+                return await self._serve(context, project, ANY_KEY, context.params.get("folder"))
             # A shorter reading would send a part of what may be a private name upstream.
             if (await self._indexes[context.index].look_up(Query(project))).page:
                 break
@@ -127,7 +132,10 @@ class FileRoutes:
         cache_key = (context.index, project, key, name, pypi_folder, is_part)
         build = partial(self._build, context, project, key, pypi_folder, is_part)
         for _ in range(3):
-            cached = await self._responses.get(cache_key, build)
+            cached = await self._responses.get(cache_key, partial(build, False))
+            if isinstance(cached.content, StoredBlob) and cached.count_hit():
+                self._responses.forget(cache_key)
+                cached = await self._responses.get(cache_key, partial(build, True))
             blob = self._redirects and cached.content and cached.content.blob
             if not (blob or is_part):
                 self._responses.allow_fast_path(context, cache_key)
@@ -169,12 +177,13 @@ class FileRoutes:
         key: str,
         pypi_folder: str | None,
         is_part: bool,
+        is_popular: bool,
     ) -> CachedResponse:
         index, name = context.index, context.params["filename"]
         (file,), dependencies = await self._catalog.files(
             index, project, key, name.removesuffix(METADATA)
         )
-        if pypi_folder and not _may_be_at(file, pypi_folder):
+        if pypi_folder and not await self._pypi_paths.is_at(project, file, pypi_folder):
             raise NotFound(f"{index} has no such file")
         source = self._indexes.sources[file.layer]
         body: bytes | Content
@@ -203,7 +212,8 @@ class FileRoutes:
             except Offline:
                 await self._record_miss(project, file)
                 raise
-            if body.blob and (body.size or 0) <= KEPT_IN_MEMORY:
+            is_slow = self._redirects or not isinstance(body, StoredBlob)
+            if body.blob and (body.size or 0) <= KEPT_IN_MEMORY and (is_popular or is_slow):
                 with suppress(StorageError):
                     body = await read_whole(body, KEPT_IN_MEMORY, name)
         download = (file.layer, project, name)
@@ -214,11 +224,6 @@ class FileRoutes:
 
 def _redirect(url: str) -> web.Response:
     return web.Response(status=302, headers={"Location": url, "Cache-Control": "no-store"})
-
-
-def _may_be_at(file: File, pypi_folder: str) -> bool:
-    """A hosted namesake is not PyPI's file. An upstream with paths of its own is taken by name."""
-    return bool(file.url) and _PYPI_PATH.findall(file.url) in ([], [pypi_folder])
 
 
 def _file_response(

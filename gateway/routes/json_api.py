@@ -24,6 +24,7 @@ from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.responses import CachedResponse, page_response
 from wheelgate.gateway.http.routing import At, Route, redirect
 from wheelgate.gateway.http.sending import send
+from wheelgate.gateway.routes.pypi_paths import at_pypi_paths
 from wheelgate.gateway.routes.simple import files_folder
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.overlay.registry import Indexes
@@ -69,9 +70,11 @@ class JsonRoutes:
         if context.params["project"] != project:
             after = context.path.split("/")[-1 - bool(version) - context.path.endswith("/") :]
             return redirect(context, "../" * len(after) + "/".join([project, *after]))
-        folder = files_folder(f"{self._forwarding.files_url(context.request)}/", index, project)
+        public = context.public_files_url
+        files_url = public or self._forwarding.files_url(context.request)
+        folder = files_folder(f"{files_url}/", index, project)
         base = self._forwarding.base_url(context.request)
-        key = (index, project, version, base, folder, takes_gzip(context.request))
+        key = (index, project, version, base, folder, public, takes_gzip(context.request))
         build = partial(self._build, context.subject(project), *key)
         try:
             response = await self._responses.get(("json", *key), build)
@@ -104,12 +107,13 @@ class JsonRoutes:
         asked: str | None,
         base: str,
         folder: str,
+        public: str,
         gzip: bool,
     ) -> CachedResponse:
-        read = partial(self._releases, index, project)
-        page, found, releases = await self._reading.share((index, project), read)
+        read = partial(self._releases, index, project, public)
+        page, found, releases = await self._reading.share((index, project, public), read)
         if not are_valid(found.dependencies):  # That reading may have begun before a change.
-            page, found, releases = await self._reading.share((index, project), read)
+            page, found, releases = await self._reading.share((index, project, public), read)
         version = await compute(len(page.files) / 10, partial(_choose, releases, asked))
         if version is None:
             raise NotFound(f"{index} has no such release of {project}")
@@ -156,8 +160,10 @@ class JsonRoutes:
             return None, (CacheDependency(time.time() + UNDESCRIBED_FOR),)
         return found, (CacheDependency(time.time() + REPORTED_FOR),)
 
-    async def _releases(self, index: str, project: NormalizedName) -> _Reading:
+    async def _releases(self, index: str, project: NormalizedName, public: str) -> _Reading:
         page, found = await self._catalog.page(index, Query(project))
+        if public:
+            page = await compute(len(page.files), partial(at_pypi_paths, page, public))
         return page, found, await compute(len(page.files), partial(json_api.releases_of, page))
 
 

@@ -15,6 +15,7 @@ from wheelgate.gateway.http.negotiation import page_format, takes_gzip
 from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.responses import CachedResponse, page_response
 from wheelgate.gateway.http.routing import At, Handler, Route, redirect
+from wheelgate.gateway.routes.pypi_paths import at_pypi_paths
 from wheelgate.gateway.routes.stored import StoredRoutes
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.services.read_ahead import ReadAhead
@@ -44,7 +45,17 @@ class SimpleRoutes:
 
     def routes(self) -> list[Route]:
         stored = StoredRoutes(self._catalog).routes()
-        return [*simple_routes("", self.project, self.projects), *stored]
+        devpi = r"/(?:\+|%2[Bb])simple"
+        others = [
+            Route("GET", pattern, at, permissions.read, handler, "listing")
+            for pattern, at, handler in (
+                (devpi + "/{project}/?", At.ALIAS, self.project),
+                (devpi + "/?", At.ALIAS, self.projects),
+                ("/{project}/", At.NAMED_ALIAS, self.project),
+                ("/", At.NAMED_ALIAS, self.projects),
+            )
+        ]
+        return [*simple_routes("", self.project, self.projects), *stored, *others]
 
     async def project(
         self, context: RequestContext, view: "View | None" = None
@@ -55,7 +66,8 @@ class SimpleRoutes:
         if context.params["project"] != project:
             return redirect(context, f"../{project}/")
         form, gzip = page_format(context.request), takes_gzip(context.request)
-        folder = files_folder(context.to_root, index, project)
+        public = context.public_files_url
+        folder = files_folder(f"{public}/" if public else context.to_root, index, project)
 
         subject, key = context.subject(project), (folder, form, gzip)
 
@@ -68,6 +80,8 @@ class SimpleRoutes:
                 page = await compute(len(page.files), partial(view.narrow, page))
             agent = context.request.headers.get(hdrs.USER_AGENT, "")
             self._read_ahead.page_read(index, page, agent)
+            if public:
+                page = await compute(len(page.files), partial(at_pypi_paths, page, public))
             write = render.page_json if form == render.JSON else render.page_html
 
             def prepare() -> CachedResponse:

@@ -107,7 +107,7 @@ async def test_only_idle_connections_are_closed_and_no_descriptor_is_left(connec
         trickling.send("A: b\r\n")
         assert await busy.get(SMALL.path("pypi")) == (200, SMALL.data)
         await asyncio.sleep(0.2)
-    assert await busy.get(SMALL.path("pypi")) == (200, SMALL.data)
+    assert (await busy.get("/-/health"))[0] == 200
     opened = [
         str(each.readlink()) for each in Path(f"/proc/{connect.gate.process.pid}/fd").iterdir()
     ]

@@ -49,6 +49,8 @@ def table(upstream):
             "/-/login",
             f"{API}/explain",
         ),
+        *("/old/", "/old/+simple/", "/old/+simple/classified/", "/old/classified/"),
+        f"/old/+f/1/{ACME.filename}",
         *("/main/for/3.12-linux/simple/", "/at/2026-10-01/simple/classified/"),
         f"/packages/main/classified/?file={ACME.filename}",
         *(STORED, f"{STORED}/classified", f"{STORED}/classified/-/{ACME.filename}"),
@@ -144,7 +146,7 @@ def table(upstream):
 
 
 async def test_every_route_has_a_row_and_answers_as_it_says(serve, upstream):
-    gate = await serve(more="[index.other]\nhosted = true")
+    gate = await serve(more="[index.other]\nhosted = true", main='aliases = ["/old/"]')
     upstream.add(LIB)
     await gate.publish(ACME)
     await gate.get(ACME.path("main"))
@@ -172,7 +174,7 @@ async def test_another_site_cannot_use_a_browser_s_credentials(gate):
 
 async def test_a_route_s_own_permission_refuses_whoever_its_row_says_is_refused(serve, upstream):
     """So no handler is all that stands between a stranger and a private index."""
-    gate = await serve(more="[index.other]\nhosted = true")
+    gate = await serve(more="[index.other]\nhosted = true", main='aliases = ["/old/"]')
     router, access = gate.running.site.router, gate.running.app.access
     for method, path, options, expected in table(upstream):
         route, index, params = router.resolve(method, "", path.partition("?")[0], options is FORM)

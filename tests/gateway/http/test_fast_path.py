@@ -5,6 +5,7 @@ import random
 
 from tests.support.dists import wheel
 from tests.support.upstream import JSON
+from wheelgate.gateway.http.responses import HITS_TO_PROMOTE
 
 LINES = {
     "Accept": [JSON, "text/html", "text/html;q=0.1", "*/*", f"{JSON};q=0.5", ""],
@@ -38,3 +39,16 @@ async def test_the_prepared_path_and_the_router_agree(gate, upstream):
         # A query is part of what selects a prepared response, so a new one reaches the router.
         routed = await exchange(gate, f"{path}?{chance.random()}", lines)
         assert (lines, await exchange(gate, path, lines)) == (lines, routed)
+
+
+async def test_a_small_file_is_held_in_memory_only_once_it_is_popular(gate):
+    await gate.publish(dist := wheel("demo"))
+
+    def held():
+        (pool, key, _), *_ = gate.running.site.responses.requests.values()
+        return dist.data in pool[key].wire
+
+    for expected, requests in ((False, 3), (True, HITS_TO_PROMOTE)):
+        for _ in range(requests):
+            assert (await gate.get(dist.path("local"))).body == dist.data
+        assert held() == expected
