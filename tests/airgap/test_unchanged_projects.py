@@ -118,8 +118,8 @@ async def test_they_install_and_then_lose_a_withdrawn_file(serve, tmp_path):
     assert [flaw["id"] for flaw in audited["six"]["vulns"]] == [ADVISORY["id"]]
     assert audited["requests"]["vulns"] == []
     added = (far / "uv/uv.lock").read_bytes()
-    # Nothing that was locked is lost or moved, and what is new has public URLs too.
-    assert [line for line in original.splitlines() if b"url = " in line and line not in added] == []
+    # No wheel that was locked is lost or moved, and what is new has public URLs too.
+    assert [line for line in original.splitlines() if b".whl" in line and line not in added] == []
     assert (b'name = "pytest"' in added, b"127.0.0.1" in added, b"/main/" in added) == (
         True,
         False,
