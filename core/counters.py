@@ -1,5 +1,6 @@
 """The counters behind the metrics, cheap enough for the warm path."""
 
+from bisect import bisect_left
 from collections import defaultdict
 
 Series = tuple[str, ...]
@@ -30,10 +31,26 @@ METRICS = {
 """Each counter's description and labels."""
 
 LATENCY_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, float("inf"))
+REQUEST_BUCKETS = (0.001, 0.005, 0.025, *LATENCY_BUCKETS[1:-1], 30.0, 120.0, float("inf"))
+QUICK = REQUEST_BUCKETS[0]
 
 
 def new_counters() -> Counters:
     return defaultdict(float)
+
+
+def count_request(counters: Counters, kind: str, status: int, seconds: float) -> None:
+    counters["requests", kind, str(status)] += 1
+    counters["request_seconds", kind] += seconds
+    if seconds > QUICK:
+        count_slow_request(counters, kind, seconds)
+
+
+def count_slow_request(counters: Counters, kind: str, seconds: float) -> None:
+    """For one that took longer than QUICK. The rest of `requests` make up the first bucket."""
+    counters[
+        "slow_requests", kind, str(REQUEST_BUCKETS[bisect_left(REQUEST_BUCKETS, seconds)])
+    ] += 1
 
 
 def count_latency(counters: Counters, index: str, seconds: float) -> None:

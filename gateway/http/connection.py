@@ -14,6 +14,7 @@ import httptools
 from aiohttp import hdrs, web
 
 from wheelgate.core.cpu import pace
+from wheelgate.gateway.http import request_ids
 from wheelgate.gateway.http.transfers import Transfer
 
 LINGER = 120.0
@@ -79,11 +80,16 @@ class Server:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         connection = connection_of(request)
         connection.begin_response()
+        given = request.headers.get(request_ids.HEADER, "")
+        trace = request_ids.Trace(request_ids.id_for(given), time.perf_counter())
+        request_ids.current_trace.set(trace)
         try:
             if not connection.is_warm:
                 await pace(is_new=True)
             connection.is_warm = False
             response = await self.handler(_with_credentials(request, connection.authorization))
+            if response.status >= 400 and not response.prepared:
+                response.headers[request_ids.HEADER] = trace.id
             if not self.keeps_alive:
                 response.force_close()
             # aiohttp would do this itself, but would not say when the response is out.
@@ -92,6 +98,7 @@ class Server:
                 await response.write_eof()
             return response
         finally:
+            trace.id = ""
             connection.end_response()
 
 

@@ -11,7 +11,7 @@ from aiohttp import hdrs, web
 from wheelgate.auth.access import Access
 from wheelgate.auth.authenticator import Authenticator, Unverified
 from wheelgate.auth.principals import ANONYMOUS, Principal
-from wheelgate.core.counters import Counters
+from wheelgate.core.counters import Counters, count_request
 from wheelgate.core.errors import (
     Blocked,
     Forbidden,
@@ -25,10 +25,13 @@ from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.errors import error_response
 from wheelgate.gateway.http.forwarding import Forwarding
 from wheelgate.gateway.http.rate_limits import RateLimiter
+from wheelgate.gateway.http.request_ids import current_trace
 from wheelgate.gateway.http.routing import Route, Router
 from wheelgate.store.db.database import Database
+from wheelgate.store.db.migrate import Outdated
 
 log = logging.getLogger(__name__)
+_ALWAYS_ANSWERED = ("/-/health", "/-/metrics")
 
 
 class Dispatcher:
@@ -63,6 +66,8 @@ class Dispatcher:
             route = self._resolve(context)
             _refuse_cross_site(request)
             context.principal = await self._identify(request, route)
+            if self._db.is_outdated and context.path not in _ALWAYS_ANSWERED:
+                raise Outdated  # Even what is in memory may since have been blocked or revoked.
             response = await self._within_limits(route, context)
         except WheelgateError as error:
             if error.status >= 500:
@@ -143,13 +148,29 @@ class Dispatcher:
     def _record(self, context: RequestContext, response: web.StreamResponse) -> None:
         request, status = context.request, response.status
         size = response.content_length or 0 if request.method != "HEAD" else 0
-        self._counters["requests", context.kind, str(status)] += 1
+        trace = current_trace.get()
+        took = time.perf_counter() - trace.started
+        count_request(self._counters, context.kind, status, took)
         if status < 300:
             self._counters["sent_bytes", context.kind] += size
         if self._access_log:
             client, name = self._forwarding.client(request), context.principal.name
             path = context.path.encode(errors="replace").decode()
-            self._access_log.add((time.time(), client, name, request.method, path, status, size))
+            agent = request.headers.get(hdrs.USER_AGENT, "").encode(errors="replace").decode()
+            self._access_log.add(
+                (
+                    time.time(),
+                    client,
+                    name,
+                    request.method,
+                    path,
+                    status,
+                    size,
+                    took,
+                    trace.id,
+                    agent,
+                )
+            )
             self._access_log.flush()
 
 

@@ -6,15 +6,17 @@ Whatever it cannot decide at once, it leaves to the router.
 import os
 import time
 from email.utils import formatdate
+from functools import partial
+from time import perf_counter
 
 from wheelgate.auth.access import Access
 from wheelgate.auth.authenticator import Authenticator
 from wheelgate.auth.principals import ANONYMOUS, Principal
-from wheelgate.core.counters import Counters
+from wheelgate.core.counters import QUICK, Counters, count_request, count_slow_request
 from wheelgate.core.errors import Damaged
 from wheelgate.core.model import METADATA
 from wheelgate.core.units import KIB
-from wheelgate.gateway.http.access_log import AccessLog
+from wheelgate.gateway.http.access_log import AccessLog, Entry
 from wheelgate.gateway.http.connection import Connection
 from wheelgate.gateway.http.context import Subject
 from wheelgate.gateway.http.forwarding import Forwarding
@@ -67,10 +69,11 @@ class FastPath:
         cut = data.find(b" ", 4)
         if cut < 0 or data[:4] != b"GET ":
             return False
-        rest = data[cut:]
-        head = self._heads.known.get(rest) or self._heads.parse(rest)
-        if head is None:
-            return False
+        started, rest, request_id = perf_counter(), data[cut:], ""
+        if (head := self._heads.known.get(rest)) is None:
+            head, request_id = self._heads.read(rest)
+            if head is None:
+                return False
         host, accept, encoding, authorization, agent, known, chain, claimed_host, closes = head
         forwarding, mounted = self._forwarding, ""
         if forwarding.mounts:
@@ -120,18 +123,14 @@ class FastPath:
                 if file is not None:
                     os.close(file)
                 return False
-            if log:
-                log.add((now, client, principal.name, "GET", path, status, size))
 
         if not self._next_second - 1 <= now < self._next_second:
             self._set_date(int(now))
         start, transport = self._starts[status][closes], connection.transport
         counters = self._counters
         if status == 304:
-            counters["requests", kind, "304"] += 1
             wire = response.header_lines() + b"\r\n"
         else:
-            counters["requests", kind, "200"] += 1
             counters["sent_bytes", kind] += size
             if download:
                 usage.count(download, agent)
@@ -148,10 +147,40 @@ class FastPath:
         else:
             transfer = Transfer(start, memoryview(wire), 0, len(wire))
         if transfer:
-            connection.send(transfer, (lambda _: transport.close()) if closes else None)
-        elif closes:
+            entry: Entry | None = None
+            if log:
+                entry = now, client, principal.name, "GET", path, 200, size, 0, request_id, agent
+            connection.send(transfer, partial(self._sent, connection, closes, kind, started, entry))
+            return True
+        if closes:
             transport.close()
+        took = perf_counter() - started  # `count_request` follows, without the cost of a call.
+        counters["requests", kind, "200" if status == 200 else "304"] += 1
+        counters["request_seconds", kind] += took
+        if took > QUICK:
+            count_slow_request(counters, kind, took)
+        if log:
+            log.add(
+                (now, client, principal.name, "GET", path, status, size, took, request_id, agent)
+            )
         return True
+
+    def _sent(
+        self,
+        connection: Connection,
+        closes: bool,
+        kind: str,
+        started: float,
+        entry: Entry | None,
+        is_complete: bool,
+    ) -> None:
+        """The end of a response that took more than one write."""
+        if closes:
+            connection.transport.close()
+        took = perf_counter() - started
+        count_request(self._counters, kind, 200, took)
+        if self._log and entry:
+            self._log.add((time.time(), *entry[1:7], took, *entry[8:]))
 
     def end_keep_alive(self) -> None:
         self._heads.end_keep_alive()

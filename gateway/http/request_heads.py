@@ -1,8 +1,11 @@
 """Reading the headers of a plain GET, for the fast path."""
 
+import re
 from typing import NamedTuple
 
 import httptools
+
+from wheelgate.gateway.http import request_ids
 
 MAX_HEAD = 8190
 MAX_HEADERS = 100
@@ -10,6 +13,14 @@ MAX_HEADERS = 100
 REMEMBERED = 2048
 
 _ROUTED = {b"range", b"content-length", b"transfer-encoding", b"upgrade", b"expect"}
+_MAX_UNIQUE = 12
+_split_at_unique = re.compile(
+    # The headers that proxies and tracers make anew for each request. None bears on a response.
+    rb"\r\n(?i:x-(?:request-id:[ \t]*(?:(%b)[ \t]*|[ -~]*)|(?:amzn-trace-id|b3-[a-z]+"
+    rb"|cloud-trace-context|correlation-id|request-start):[ -~]*)|(?:traceparent|cf-ray):[ -~]*)"
+    # What follows must be a new line of the same head.
+    rb"(?=\r\n[^ \t])" % request_ids.PATTERN.encode()
+).split
 
 
 class RequestHead(NamedTuple):
@@ -44,9 +55,25 @@ class HeadParser:
         self._may_keep_alive = False
         self.known.clear()
 
-    def parse(self, rest: bytes) -> RequestHead | None:
-        """From all that follows the request's target. None unless that is one plain head."""
-        if len(rest) > MAX_HEAD or rest.find(b"\r\n\r\n") != len(rest) - 4 or not rest.isascii():
+    def read(self, rest: bytes) -> tuple[RequestHead | None, str]:
+        """The head and the request's id, from all that follows the request's target.
+
+        The head is None unless that is one plain head. It is remembered without the headers that
+        differ on every request, which would otherwise make each head a new one.
+        """
+        if len(rest) > MAX_HEAD:
+            return None, ""
+        parts, given = _split_at_unique(rest, _MAX_UNIQUE), None
+        if len(parts) == 3:
+            rest, given = parts[0] + parts[2], parts[1]
+        elif len(parts) > 2 * _MAX_UNIQUE:
+            return None, ""
+        elif len(parts) > 3:
+            rest, given = b"".join(parts[::2]), next(filter(None, parts[1::2]), None)
+        return self.known.get(rest) or self._parse(rest), given.decode() if given else ""
+
+    def _parse(self, rest: bytes) -> RequestHead | None:
+        if rest.find(b"\r\n\r\n") != len(rest) - 4 or not rest.isascii():
             return None
         if not rest.startswith((b" HTTP/1.1\r\n", b" HTTP/1.0\r\n")):
             return None

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from aiohttp import web
 
-from wheelgate.core.counters import LATENCY_BUCKETS, METRICS, Counters
+from wheelgate.config.settings import Settings
+from wheelgate.core.counters import LATENCY_BUCKETS, METRICS, REQUEST_BUCKETS, Counters
 from wheelgate.core.errors import StorageError, Unavailable
 from wheelgate.gateway.http import permissions
-from wheelgate.gateway.http.context import RequestContext
+from wheelgate.gateway.http.context import Kind, RequestContext
 from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.db.database import Database
+from wheelgate.store.db.migrate import Outdated
 from wheelgate.store.tables import cached_files, followed, transfers
 
 if TYPE_CHECKING:
@@ -31,12 +33,12 @@ class MonitoringRoutes:
     """The routes for load balancers and Prometheus."""
 
     def __init__(
-        self, db: Database, indexes: Indexes, counters: SharedCounters, max_cache_size: int
+        self, db: Database, indexes: Indexes, counters: SharedCounters, settings: Settings
     ) -> None:
         self._db = db
         self._indexes = indexes
         self._shared_counters = counters
-        self._max_cache_size = max_cache_size
+        self._settings = settings
         self.is_draining = False
 
     def routes(self) -> list[Route]:
@@ -51,19 +53,24 @@ class MonitoringRoutes:
 
     async def ready(self, context: RequestContext) -> web.StreamResponse:
         """A failed upstream does not count: riding that out is what a cache is for."""
-        if self.is_draining:
-            raise Unavailable("This node is about to stop")
-        if time.time() > self._db.confirmed_at + READY_FOR:
-            raise Unavailable("The database has not confirmed that this node is current")
-        if write_refusal := self._db.write_refusal():
-            raise Unavailable(str(write_refusal))
+        if reason := self._why_not_ready():
+            raise Unavailable(reason)
         return web.Response(text="ready\n", headers=_UNCACHED)
+
+    def _why_not_ready(self) -> str:
+        if self.is_draining:
+            return "This node is about to stop"
+        if self._db.is_outdated:
+            return str(Outdated())
+        if time.time() > self._db.confirmed_at + READY_FOR:
+            return "The database has not confirmed that this node is current"
+        return str(self._db.write_refusal() or "")
 
     async def metrics(self, context: RequestContext) -> web.StreamResponse:
         from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
         total = self._shared_counters.total()
-        families = [*_counters(total), _latency(total), *await self._gauges()]
+        families = [*_counters(total), _durations(total), _latency(total), *await self._gauges()]
         registry: Any = SimpleNamespace(collect=lambda: families)
         headers = {"Content-Type": CONTENT_TYPE_LATEST, **_UNCACHED}
         return web.Response(body=generate_latest(registry), headers=headers)
@@ -79,11 +86,17 @@ class MonitoringRoutes:
             fault = None if index.offline else await index.page_client.health.fault(self._db)
             up.add_metric([name], not (fault and fault.state == "down"))
             failing.add_metric([name], fault is not None)
-        cap = self._max_cache_size
+        cap = self._settings.max_cache_size
         gauges: list[Metric] = [
             up,
             failing,
             Gauge("wheelgate_cache_limit_bytes", "max_cache_size", int(cap)),
+            Gauge("wheelgate_ready", "1 if /-/ready succeeds", not self._why_not_ready()),
+            Gauge(
+                "wheelgate_settings_revision",
+                "The applied settings in force; 0 for a file's",
+                self._settings.revision,
+            ),
         ]
         with suppress(StorageError):
             stored = await self._db.read(cached_files.total_size)
@@ -122,6 +135,21 @@ def _counters(total: Counters) -> Iterator["Metric"]:
         for values, value in sorted((found or ({} if labels else {(): 0})).items()):
             family.add_metric(values, value)
         yield family
+
+
+def _durations(total: Counters) -> "Metric":
+    from prometheus_client.core import HistogramMetricFamily
+
+    family = HistogramMetricFamily(
+        "wheelgate_request_duration_seconds", "Time to answer a request", labels=["kind"]
+    )
+    bounds = [str(bound).replace("inf", "+Inf") for bound in REQUEST_BUCKETS]
+    for kind in get_args(Kind):
+        count = sum(n for series, n in total.items() if series[:2] == ("requests", kind))
+        slow = [total.get(("slow_requests", kind, str(bound)), 0) for bound in REQUEST_BUCKETS[1:]]
+        buckets = zip(bounds, accumulate([count - sum(slow), *slow]), strict=True)
+        family.add_metric([kind], list(buckets), total.get(("request_seconds", kind), 0))
+    return family
 
 
 def _latency(total: Counters) -> "Metric":

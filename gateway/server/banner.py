@@ -1,45 +1,11 @@
-"""What a starting server tells its operator, and the first admin token."""
+"""What a starting server tells its operator."""
 
-import os
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from wheelgate.auth.access import Access
-from wheelgate.auth.tokens import new_token, save_token
 from wheelgate.config.settings import Settings
-from wheelgate.core.actors import Actor
 from wheelgate.gateway.app import App
-from wheelgate.store.blobs.disk import sync_path
-from wheelgate.store.blobs.temp_files import disk_errors
-from wheelgate.store.db.database import Database
-from wheelgate.store.tables import state, tokens
-
-TOKEN_FILE = "admin-token"
-TOKEN_NAME = "first-admin"
-_ISSUED = "first-token-issued"
-
-
-async def issue_first_token(db: Database, data_dir: Path) -> Path | None:
-    """Once in the life of the data, so that revoking it does not bring another."""
-
-    def issue(connection: Connection) -> Path | None:
-        if state.get(connection, _ISSUED, bool):
-            return None
-        state.put(connection, _ISSUED, True)
-        if tokens.named(connection, tokens.SHARED, TOKEN_NAME):
-            return None
-        secret, token = new_token(TOKEN_NAME)
-        save_token(connection, Actor("first start"), token._replace(grants="admin:*:*"))
-        path = data_dir / TOKEN_FILE
-        with disk_errors():
-            path.unlink(missing_ok=True)
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                file.write(secret + "\n")
-            sync_path(path)
-        return path
-
-    return None if await db.read(state.get, _ISSUED, bool) else await db.write(issue)
+from wheelgate.gateway.server.admin_token import adopt_admin_token, issue_first_token
 
 
 async def print_banner(app: App, port: int, is_new_store: bool) -> None:
@@ -47,7 +13,11 @@ async def print_banner(app: App, port: int, is_new_store: bool) -> None:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(settings.host, settings.host)
     host = f"[{host}]" if ":" in host else host
     base = f"http{'s' * bool(settings.tls_cert)}://{host}:{port}{settings.path_prefix.rstrip('/')}"
-    token_file = await issue_first_token(app.store.db, settings.data_dir)
+    token_file = None
+    if settings.admin_token_file:
+        await adopt_admin_token(app.store.db, settings.admin_token_file)
+    else:
+        token_file = await issue_first_token(app.store.db, settings.data_dir)
     if is_new_store:
         print(f"Made a new store in {settings.data_dir}")
     print(_greeting(settings, app.access, base, token_file), flush=True)

@@ -14,6 +14,7 @@ from wheelgate.config.webhooks import signing_key
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
+from wheelgate.gateway.server.admin_token import read_admin_token
 from wheelgate.gateway.server.jobs import start_jobs
 from wheelgate.gateway.server.listening import BACKLOG, public_names_context, tls_context
 from wheelgate.gateway.server.shared_counters import SharedCounters
@@ -95,6 +96,8 @@ async def prepare(app: App) -> App:
         _ = app.providers
         if app.settings.public_names:
             public_names_context(app.settings.public_names)
+        if app.settings.admin_token_file:
+            read_admin_token(app.settings.admin_token_file)
         for name, webhook in app.settings.webhook.items():
             signing_key(name, webhook)
         for advisories in app.indexes.advisories.values():

@@ -59,9 +59,7 @@ class Site:
             settings.read_ahead, app.indexes, app.counters, self.responses.builds_under_way
         )
         self.access_log = AccessLog(settings.log_format == "json") if settings.access_log else None
-        self._monitoring = MonitoringRoutes(
-            db, app.indexes, shared_counters, settings.max_cache_size
-        )
+        self._monitoring = MonitoringRoutes(db, app.indexes, shared_counters, settings)
         self.router = Router(settings.graph, self._client_routes(), self._routes_for_people)
         shared = db, self.authenticator, app.access, self._forwarding, limiter, self.access_log
         self.handle = Dispatcher(self.router, *shared, app.counters, self._sessions.holder).handle

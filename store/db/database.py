@@ -21,7 +21,7 @@ from wheelgate.store.db import changes, schema
 from wheelgate.store.db.changes import Change, ChangeCounter, DependencyTracker
 from wheelgate.store.db.engines import READERS, Engine
 from wheelgate.store.db.group_commit import GroupCommit
-from wheelgate.store.db.migrate import current_revision, migrate
+from wheelgate.store.db.migrate import Outdated, current_revision, migrate, require_not_newer
 from wheelgate.store.db.statements import last_id
 from wheelgate.store.db.write_lock import (
     Retry,
@@ -65,7 +65,12 @@ class Database:
                 revision = current_revision(connection)
             if revision != schema.REVISION:
                 with self._write_lock.transaction(durable=True) as connection:
+                    is_upgrade = current_revision(connection) not in (None, schema.REVISION)
                     migrate(connection)
+                    if is_upgrade:  # Tells the older processes that are still running, at once.
+                        connection.info["invalidated"] = {}
+                        changes.invalidate(connection, changes.EVERYTHING)
+                        changes.record(connection)
             self._change_counter = ChangeCounter(data_dir / "beacon")
             with self._change_counter.locked(), engine.snapshot() as connection:
                 head = self._change_counter.cell[0] = last_id(connection, schema.changes)
@@ -73,6 +78,9 @@ class Database:
         self.watch = self._tracker.watch
         self.confirmed_at = time.time()
         """When this process last knew that it had every change."""
+        self.is_outdated = False
+        """Whether a later version has migrated the database. Reads and writes are then refused."""
+        self._outdated_at = 0.0
         self._readers = ThreadPoolExecutor(READERS, "read")
         self._writer = ThreadPoolExecutor(1, "write")
         self._catching_up: SingleFlight[None] = SingleFlight()
@@ -91,7 +99,7 @@ class Database:
         await self._write(lambda _: None, False)
 
     def is_behind(self) -> bool:
-        return self._change_counter.cell[0] > self._tracker.seen
+        return self._change_counter.cell[0] > self._tracker.seen or self.is_outdated
 
     async def sync(self) -> None:
         """Apply every change that a process on this machine has committed by now."""
@@ -102,8 +110,19 @@ class Database:
     async def catch_up(self) -> None:
         """Read new changes from the database, also those whose writer never raised the counter."""
         asked_at, seen = time.time(), self._tracker.seen
-        head, rows = await self.read(changes.since, seen)
-        if head < seen:  # The database went back in time, as after a failover to a lagging copy.
+
+        def since(connection: Connection) -> tuple[int, list[Change]]:
+            require_not_newer(connection)
+            return changes.since(connection, seen)
+
+        try:
+            head, rows = await self._read(since)
+        except Outdated:
+            self.is_outdated, self._outdated_at = True, time.time()
+            raise
+        # The database went back in time, as after a restore, or a failover to a lagging copy.
+        if head < seen or (self.is_outdated and asked_at > self._outdated_at):
+            self.is_outdated = False
             self._tracker.reset(head)
             self._change_counter.cell[0] = head
         self._tracker.apply(rows)
@@ -116,10 +135,14 @@ class Database:
 
     async def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on one snapshot."""
+        if self.is_outdated:
+            raise Outdated
+        return await self._read(lambda connection: work(connection, *args, **kwargs))
 
+    async def _read(self, work: Callable[[Connection], T]) -> T:
         def run() -> T:
             with _storage_errors(), self._engine.snapshot() as connection:
-                return work(connection, *args, **kwargs)
+                return work(connection)
 
         return await self._run(self._readers, run)
 
@@ -178,6 +201,7 @@ class Database:
     ) -> tuple[T, list[Change], list[Step]]:
         with _storage_errors(), self._write_lock.transaction(durable) as connection:
             connection.info["invalidated"] = {}
+            require_not_newer(connection)  # A migration holds this lock too, so none can slip in.
             token = current_transaction.set(
                 transaction := WriteTransaction(connection, retry_state)
             )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
-from wheelgate.core.errors import ConfigError
+from wheelgate.core.errors import ConfigError, StorageError
 from wheelgate.store.db import schema
 from wheelgate.store.tables import journal
 
@@ -15,6 +15,20 @@ if TYPE_CHECKING:
 MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "alembic_version"
 _versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+_REVISION = select(_versions.c.version_num)
+
+
+class Outdated(StorageError):
+    """A later version has migrated the database while this process was running."""
+
+    def __init__(self) -> None:
+        super().__init__("A newer wheelgate has migrated the database; upgrade this node")
+
+
+def require_not_newer(connection: Connection) -> None:
+    revision: str | None = connection.scalar(_REVISION)
+    if revision is not None and is_newer(revision):
+        raise Outdated
 
 
 def is_newer(revision: str) -> bool:
@@ -26,7 +40,7 @@ def current_revision(connection: Connection) -> str | None:
     """None for an empty database. Raises ConfigError for one that a later version wrote."""
     if not inspect(connection).has_table(_versions.name):
         return None
-    revision: str | None = connection.scalar(select(_versions.c.version_num))
+    revision: str | None = connection.scalar(_REVISION)
     if revision is not None and is_newer(revision):
         raise ConfigError(
             f"The data was written by a newer wheelgate (format {revision}; this one knows "

@@ -16,14 +16,18 @@ LINES = {
 
 
 async def exchange(gate, path, lines):
-    """All but the date."""
+    """All but the date and the id."""
     reader, writer = await asyncio.open_connection("127.0.0.1", gate.port)
     writer.write("\r\n".join([f"GET {path} HTTP/1.1", "Host: gate", *lines, "", ""]).encode())
     status, *fields = (await reader.readuntil(b"\r\n\r\n")).decode().lower().split("\r\n")[:-2]
     headers = dict(field.split(": ", 1) for field in fields)
     body = await reader.readexactly(int(headers.get("content-length", 0)))
     writer.close()
-    return status, {k: v for k, v in headers.items() if k not in ("date", "server")}, body
+    return (
+        status,
+        {k: v for k, v in headers.items() if k not in ("date", "server", "x-request-id")},
+        body,
+    )
 
 
 async def test_the_prepared_path_and_the_router_agree(gate, upstream):
