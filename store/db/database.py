@@ -21,7 +21,13 @@ from wheelgate.store.db import changes, schema
 from wheelgate.store.db.changes import Change, ChangeCounter, DependencyTracker
 from wheelgate.store.db.engines import READERS, Engine
 from wheelgate.store.db.group_commit import GroupCommit
-from wheelgate.store.db.migrate import Outdated, current_revision, migrate, require_not_newer
+from wheelgate.store.db.migrate import (
+    Outdated,
+    current_revision,
+    migrate,
+    require_not_newer,
+    require_unused,
+)
 from wheelgate.store.db.statements import last_id
 from wheelgate.store.db.write_lock import (
     Retry,
@@ -54,6 +60,19 @@ def _storage_errors() -> Iterator[None]:
         raise StorageError("The database is unavailable") from error
 
 
+def _migrate(connection: Connection) -> None:
+    revision = current_revision(connection)
+    if revision is None or revision == schema.REVISION:
+        migrate(connection)
+        return
+    require_unused(connection, revision)
+    migrate(connection)
+    # This tells the older processes that are still running, at once.
+    connection.info["invalidated"] = {}
+    changes.invalidate(connection, changes.EVERYTHING)
+    changes.record(connection)
+
+
 class Database:
     """Runs transactions. Each method takes a function of a connection, as in store.tables."""
 
@@ -65,12 +84,7 @@ class Database:
                 revision = current_revision(connection)
             if revision != schema.REVISION:
                 with self._write_lock.transaction(durable=True) as connection:
-                    is_upgrade = current_revision(connection) not in (None, schema.REVISION)
-                    migrate(connection)
-                    if is_upgrade:  # Tells the older processes that are still running, at once.
-                        connection.info["invalidated"] = {}
-                        changes.invalidate(connection, changes.EVERYTHING)
-                        changes.record(connection)
+                    _migrate(connection)
             self._change_counter = ChangeCounter(data_dir / "beacon")
             with self._change_counter.locked(), engine.snapshot() as connection:
                 head = self._change_counter.cell[0] = last_id(connection, schema.changes)

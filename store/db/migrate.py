@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select, text
 
 from wheelgate.core.errors import ConfigError, StorageError
 from wheelgate.store.db import schema
@@ -16,6 +16,12 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "alembic_version"
 _versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 _REVISION = select(_versions.c.version_num)
+_NOTICES_FROM = 7
+"""The first revision whose servers stop when the database moves past them."""
+_OTHER_SERVERS = text(
+    "SELECT count(*) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND query = 'LISTEN wheelgate'"
+)
 
 
 class Outdated(StorageError):
@@ -59,6 +65,16 @@ def migrate(connection: Connection) -> None:
         journal.renew_identity(connection)
     elif revision != schema.REVISION:
         upgrade(connection, schema.REVISION)
+
+
+def require_unused(connection: Connection, revision: str) -> None:
+    """Before a migration. Servers of the first revisions would go on taking revoked tokens."""
+    is_shared = connection.dialect.name == "postgresql"
+    if is_shared and int(revision) < _NOTICES_FROM and connection.scalar(_OTHER_SERVERS):
+        raise ConfigError(
+            f"An older wheelgate (format {revision}) is serving from this database and would not "
+            "notice its migration, so it was left untouched: stop every older node first"
+        )
 
 
 def upgrade(connection: Connection, revision: str) -> None:

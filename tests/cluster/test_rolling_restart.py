@@ -29,7 +29,9 @@ def haproxy(folder, port, nodes):
     return Service(port, "/usr/sbin/haproxy", "-db", "-f", "haproxy.cfg", cwd=folder)
 
 
-async def test_restarting_each_node_fails_no_request(serve, postgres, s3, redis, upstream, tmp_path):
+async def test_restarting_each_node_fails_no_request(
+    serve, postgres, s3, redis, upstream, tmp_path
+):
     top = f'database = "{postgres.new_database()}"\n{s3.settings()}redis = "{redis.url}"\n'
     top += 'drain_delay = "2s"\naccess_log = true\n'
     nodes = await asyncio.gather(

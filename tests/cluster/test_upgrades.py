@@ -1,8 +1,6 @@
 """Nodes of two versions on one database."""
 
 import asyncio
-import base64
-import re
 import subprocess
 import sys
 from contextlib import closing
@@ -15,6 +13,7 @@ from sqlalchemy import text
 from tests.support.dists import wheel
 from tests.support.gateway import Gateway, standard
 from tests.support.programs import Service, eventually, free_port, run
+from wheelgate.core.errors import ConfigError
 from wheelgate.store.db import schema
 from wheelgate.store.db.engines import Sqlite
 from wheelgate.store.db.migrate import Outdated
@@ -63,10 +62,13 @@ async def test_a_node_that_the_database_has_passed_writes_and_serves_nothing(nod
 
 
 @pytest.mark.services
-async def test_the_first_release_beside_this_one(serve, upstream, postgres, tmp_path):
+async def test_the_first_release_beside_this_one(serve, upstream, postgres, tmp_path, monkeypatch):
     (code := tmp_path / "code").mkdir()
     archive = subprocess.run(
-        ["git", "archive", RELEASED], cwd=Path(__file__).parent.parent.parent, capture_output=True, check=False
+        ["git", "archive", RELEASED],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        check=False,
     )
     if archive.returncode:
         pytest.skip(f"This checkout's history does not reach {RELEASED}")
@@ -86,22 +88,50 @@ async def test_the_first_release_beside_this_one(serve, upstream, postgres, tmp_
             await old.publish(ACME)
             assert await old.is_ok(LIB.path("main"))
 
+            with pytest.raises(ConfigError, match="stop every older node first"):
+                await serve(top=shared)
+            await old.publish(wheel("acme", "2.0"))
+
+            # What the manual says of an old node that the check cannot see.
+            monkeypatch.setattr("wheelgate.store.db.database.require_unused", lambda *_: None)
             new = await serve(top=shared)
-            assert (await new.get(ACME.path("local"), token=old.admin)).body == ACME.data
-            seen = {}
+            monkeypatch.undo()
             reader = await new.token("read:*:*", name="reader")
-            seen["token"] = (await old.simple("acme", token=reader)).status
-            seen["rev"] = (await new.request("DELETE", "/-/api/tokens/reader")).status
-            seen["block"] = (await new.command("block", "lib", "--reason", "bad", check=False))
-            later = wheel("acme", "2.0")
-            seen["upload"] = (await old.upload(later)).status
-            seen["yank"] = (await old.act("yank", "acme", version="1.0")).reason
-            seen["mk"] = (await old.request("POST", "/-/api/tokens", json={"name": "x", "grants": ["read:*:*"]})).reason
-            await asyncio.sleep(4)
-            seen["ready"] = (await old.get("/-/ready")).status
-            seen["revoked"] = (await old.simple("acme", token=reader)).status
-            seen["blocked"] = (await old.get(LIB.path("main"))).status, (await new.get(LIB.path("main"))).status
-            seen["new"] = await new.versions("acme")
-            seen["check"] = await new.command("check", check=False)
-    seen["again"] = await run(*command, check=False, **where)
-    Path("/tmp/ng-seen").write_text("\n".join(map(str, seen.items())))
+            assert (await old.simple("acme", token=reader)).status == 200
+            await new.request("DELETE", "/-/api/tokens/reader")
+            await new.command("block", "lib", "--reason", "bad")
+            await old.publish(wheel("acme", "3.0"))
+            asked = {"name": "x", "grants": ["read:*:*"]}
+            assert (await old.request("POST", "/-/api/tokens", json=asked)).status == 503
+            await asyncio.sleep(2)
+            assert await old.is_ok("/-/ready")
+            for gate, statuses in ((old, [200, 200]), (new, [401, 403])):
+                replies = await gate.simple("acme", token=reader), await gate.get(LIB.path("main"))
+                assert [reply.status for reply in replies] == statuses
+
+    rolled_back = await run(*command, check=False, **where)
+    assert rolled_back.code == 1 and "written by a newer wheelgate" in rolled_back.err
+    assert await new.versions("acme") == ["1.0", "2.0", "3.0"]
+    assert (await new.get(ACME.path("local"), token=old.admin)).body == ACME.data
+    assert " 0 faults" in (await new.command("check")).out
+
+
+@pytest.mark.services
+async def test_a_later_version_s_start_stops_this_one_at_once(
+    serve, postgres, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("wheelgate.gateway.server.jobs.POLL_INTERVAL", 3600)
+    gate = await serve(top=f'database = "{postgres.new_database()}"\nblobs = "{tmp_path}/blobs"')
+    await gate.publish(ACME)
+    later = (
+        "from wheelgate.store.db import migrate, schema\n"
+        "schema.REVISION = '9999'\n"
+        "step = migrate._versions.update().values(version_num='9999')\n"
+        "migrate.upgrade = lambda connection, _: connection.execute(step)\n"
+        "from wheelgate.gateway.cli import cli\n"
+        "cli(['--data-dir', 'later', 'token', 'list'])"
+    )
+    await run(sys.executable, "-c", later, cwd=gate.folder)
+    await eventually(lambda: gate.running.app.store.db.is_outdated)
+    assert (await gate.simple("acme")).status == 503
+    assert "written by a newer wheelgate" in (await gate.command("check", check=False)).err

@@ -204,7 +204,9 @@ async def test_what_is_rendered_starts_a_server(shape, request, upstream, tmp_pa
     container = made["Deployment"]["spec"]["template"]["spec"]["containers"][0]
     async with aiohttp.ClientSession() as gate.session:
         with as_process(made, secrets, gate.folder, gate.port):
-            await eventually(lambda: "serving on" in (gate.folder / "wheelgate.log").read_text(), 60)
+            await eventually(
+                lambda: "serving on" in (gate.folder / "wheelgate.log").read_text(), 60
+            )
             saved = gate.folder / "data/wheelgate-data/admin-token"
             assert saved.exists() == (shape == "one")
             gate.admin = gate.admin or saved.read_text().strip()

@@ -1,6 +1,5 @@
 """Request ids, durations and user agents in the log, and durations in the metrics."""
 
-import asyncio
 import json
 import logging
 import re
