@@ -58,7 +58,7 @@ class Server:
         while time.monotonic() < deadline:
             for connection in [each for each in self.connections if not each.is_busy]:
                 if not connection.transport.is_closing():
-                    connection.transport.close()
+                    connection.close()
             if not any(each.is_busy for each in self.connections):
                 break
             await asyncio.sleep(POLL_INTERVAL)
@@ -75,7 +75,7 @@ class Server:
                 if connection.is_busy:
                     connection.idle_since = self.clock
                 elif connection.idle_since < self.clock - timeout - interval:
-                    connection.transport.close()
+                    connection.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         connection = connection_of(request)
@@ -229,6 +229,10 @@ class Connection(asyncio.Protocol):
             self._transfer.finish(is_complete=False)
         if self._delegate:
             self._delegate.close(error)
+
+    def close(self) -> None:
+        if not self.transport.is_closing():  # A second close breaks asyncio's TLS transport.
+            self.transport.close()
 
     def begin_response(self) -> None:
         self._delegated().is_responding = True

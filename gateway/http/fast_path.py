@@ -176,7 +176,7 @@ class FastPath:
     ) -> None:
         """The end of a response that took more than one write."""
         if closes:
-            connection.transport.close()
+            connection.close()
         took = perf_counter() - started
         count_request(self._counters, kind, 200, took)
         if self._log and entry:

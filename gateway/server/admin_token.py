@@ -1,6 +1,5 @@
 """The first admin token: made by the server, or given to it in `admin_token_file`."""
 
-import logging
 import os
 import re
 from pathlib import Path
@@ -15,8 +14,6 @@ from wheelgate.store.blobs.disk import sync_path
 from wheelgate.store.blobs.temp_files import disk_errors
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import events, sessions, state, tokens
-
-log = logging.getLogger(__name__)
 
 TOKEN_FILE = "admin-token"
 TOKEN_NAME = "first-admin"
@@ -62,8 +59,8 @@ def read_admin_token(file: Path) -> str:
     raise ConfigError(f"admin_token_file ({file}) {fault}; make it with `openssl rand -hex 32`")
 
 
-async def adopt_admin_token(db: Database, file: Path) -> None:
-    """Give the token the file's secret.
+async def adopt_admin_token(db: Database, file: Path) -> bool:
+    """Give the token the file's secret, and say whether that secret is now valid.
 
     Each secret is taken once. So no restart undoes a revocation, nor does a node with an old file.
     """
@@ -92,5 +89,4 @@ async def adopt_admin_token(db: Database, file: Path) -> None:
 
     if not await db.read(state.get, _USED + digest, bool):
         await db.write(adopt)
-    if not await db.read(tokens.id_of, digest):
-        log.warning("The token in %s was revoked or replaced; only a new secret there works", file)
+    return await db.read(tokens.id_of, digest) is not None

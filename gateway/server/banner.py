@@ -1,11 +1,14 @@
 """What a starting server tells its operator."""
 
+import logging
 from pathlib import Path
 
 from wheelgate.auth.access import Access
 from wheelgate.config.settings import Settings
 from wheelgate.gateway.app import App
 from wheelgate.gateway.server.admin_token import adopt_admin_token, issue_first_token
+
+log = logging.getLogger(__name__)
 
 
 async def print_banner(app: App, port: int, is_new_store: bool) -> None:
@@ -14,10 +17,10 @@ async def print_banner(app: App, port: int, is_new_store: bool) -> None:
     host = f"[{host}]" if ":" in host else host
     base = f"http{'s' * bool(settings.tls_cert)}://{host}:{port}{settings.path_prefix.rstrip('/')}"
     token_file = None
-    if settings.admin_token_file:
-        await adopt_admin_token(app.store.db, settings.admin_token_file)
-    else:
+    if not (given := settings.admin_token_file):
         token_file = await issue_first_token(app.store.db, settings.data_dir)
+    elif not await adopt_admin_token(app.store.db, given):
+        log.warning("The token in %s was revoked or replaced; only a new secret there works", given)
     if is_new_store:
         print(f"Made a new store in {settings.data_dir}")
     print(_greeting(settings, app.access, base, token_file), flush=True)

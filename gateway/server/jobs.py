@@ -7,6 +7,7 @@ from typing import Any
 
 from wheelgate.config.indexes import FollowerSettings
 from wheelgate.gateway.app import App
+from wheelgate.gateway.server.admin_token import adopt_admin_token
 from wheelgate.gateway.server.runtime import return_memory
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.gateway.server.site import Site
@@ -25,6 +26,7 @@ HOUSEKEEPING_INTERVAL = 3600.0
 SCRUB_INTERVAL = 60.0
 PEOPLE_INTERVAL = 60.0
 QUARANTINE_INTERVAL = 30.0
+ADMIN_TOKEN_INTERVAL = 5.0
 WEBHOOK_INTERVAL = 0.5
 
 
@@ -59,6 +61,8 @@ def start_jobs(
         *_webhook_jobs(app),
         *_history_jobs(app, usage),
     ]
+    if token_file := app.settings.admin_token_file:
+        jobs.append(every(ADMIN_TOKEN_INTERVAL, partial(adopt_admin_token, db, token_file)))
     if app.settings.sso or app.settings.ldap:
         jobs.append(shared("people", PEOPLE_INTERVAL, app.providers.check_people, first=0))
     for name, advisories in indexes.advisories.items():

@@ -85,6 +85,7 @@ async def test_the_first_release_beside_this_one(serve, upstream, postgres, tmp_
         with Service(old.port, *command, **where):
             file = old.data / "admin-token"
             old.admin = await eventually(lambda: file.exists() and file.read_text().strip())
+            await eventually(lambda: old.is_ok("/-/api/tokens"))
             await old.publish(ACME)
             assert await old.is_ok(LIB.path("main"))
 

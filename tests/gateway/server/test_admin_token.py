@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.support.programs import eventually
 from wheelgate.core.errors import ConfigError
 from wheelgate.gateway.server.admin_token import adopt_admin_token, read_admin_token
 
@@ -25,7 +26,7 @@ def test_a_file_from_windows_gives_the_same_secret(tmp_path):
     assert read_admin_token(file) == secret
 
 
-async def test_each_secret_is_taken_once(nodes, tmp_path, caplog):
+async def test_each_secret_is_taken_once(nodes, tmp_path):
     gates, file = await nodes(), tmp_path / "token"
     secrets = [os.urandom(32).hex() for _ in range(3)]
 
@@ -42,7 +43,6 @@ async def test_each_secret_is_taken_once(nodes, tmp_path, caplog):
     assert await valid_after(first) == [second]
     await gates[0].request("DELETE", "/-/api/tokens/first-admin")
     assert await valid_after(second) == []
-    assert "revoked or replaced" in caplog.text
     assert await valid_after(third) == [third]
     with pytest.raises(ConfigError, match="another token"):
         await valid_after(gates[0].admin)
@@ -62,3 +62,11 @@ async def test_nodes_that_start_together_make_one_token_and_show_it_nowhere(
     await gates[0].request("DELETE", "/-/api/tokens/first-admin")
     await gates[0].restart()
     assert (await gates[0].get("/-/api/tokens", token=secret)).status == 401
+    assert "revoked or replaced" in gates[0].log
+    file.write_text(secret := os.urandom(32).hex())
+
+    async def is_taken():
+        await asyncio.sleep(0.5)  # Within the limit on failed attempts.
+        return await gates[1].is_ok("/-/api/tokens", token=secret)
+
+    await eventually(is_taken)
