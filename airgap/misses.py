@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
+from wheelgate.auth.principals import Principal
 from wheelgate.config.rules import parse_rule
+from wheelgate.core.grants import Action
 from wheelgate.core.model import File, Query
 from wheelgate.core.names import same_version, version_of
 from wheelgate.core.times import iso
@@ -21,8 +23,11 @@ class OutstandingMiss(Struct):
     last_asked: str
 
 
-async def outstanding(db: Database, indexes: Indexes) -> list[OutstandingMiss]:
+async def outstanding(
+    db: Database, indexes: Indexes, principal: Principal
+) -> list[OutstandingMiss]:
     """List them. The gateway must be offline, so that its pages list only cached files."""
+    principal.require(Action.ADMIN, None)
     return [
         OutstandingMiss(
             f"{m.project}=={m.version}" if m.version else m.project, m.index_name, iso(m.at)
@@ -32,7 +37,8 @@ async def outstanding(db: Database, indexes: Indexes) -> list[OutstandingMiss]:
     ]
 
 
-async def clear_misses(db: Database) -> None:
+async def clear_misses(db: Database, principal: Principal) -> None:
+    principal.require(Action.ADMIN, None)
     await db.write(misses.clear)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from wheelgate.auth.principals import Principal
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.indexes import LOCAL_KINDS
-from wheelgate.core.errors import ConfigError
+from wheelgate.core.errors import ConfigError, NotFound
 from wheelgate.core.grants import Action
 from wheelgate.core.names import NormalizedName
 
@@ -51,6 +51,14 @@ class Access:
     ) -> bool:
         """With no project, the whole catalog."""
         return all(principal.may(Action.READ, layer, project) for layer in self._private[index])
+
+    def require_by_name(
+        self, principal: Principal, index: str, project: NormalizedName | None
+    ) -> None:
+        """Reading, where the caller names the index. One with no URL is for its admins alone."""
+        if index not in self.graph.exposed and not principal.may(Action.ADMIN, index, project):
+            raise NotFound(f"There is no index named {index[:64]!r}")
+        self.require_read(principal, index, project)
 
     def require_read(
         self, principal: Principal, index: str, project: NormalizedName | None = None

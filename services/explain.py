@@ -75,7 +75,7 @@ class Explainer:
     ) -> tuple[Explanation, Lookup]:
         """Explain a project's page, with no upstream call that the page would not make."""
         indexes = self._indexes
-        self._access.require_read(principal, indexes[index].name, project)
+        self._access.require_by_name(principal, indexes[index].name, project)
         found = await indexes[index].look_up(Query(project))
         layers, left_out = [], list(found.excluded)
         cached: dict[str, dict[str, CachedFile]] = {}

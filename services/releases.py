@@ -152,7 +152,7 @@ class Releases:
     def _require_read(
         self, principal: Principal, index: str, project: NormalizedName | None
     ) -> None:
-        self._access.require_read(principal, self._indexes[index].name, project)
+        self._access.require_by_name(principal, self._indexes[index].name, project)
 
 
 def _apply_plan(

@@ -4,7 +4,9 @@ import asyncio
 
 from sqlalchemy import Connection
 
+from wheelgate.auth.principals import Principal
 from wheelgate.core.actors import Actor
+from wheelgate.core.grants import Action
 from wheelgate.core.invalidation import CacheDependency
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.formats.pep381 import ServerKey, fingerprint
@@ -38,8 +40,9 @@ class ServerKeys:
             await self._making.share(None, lambda: self._make(Actor("first use"), replace=False))
         return ServerKey(numbers), self._numbers.dependency
 
-    async def roll_over(self, actor: Actor) -> None:
-        await self._make(actor, replace=True)
+    async def roll_over(self, principal: Principal) -> None:
+        principal.require(Action.ADMIN, None)
+        await self._make(principal.actor, replace=True)
 
     async def _make(self, actor: Actor, replace: bool) -> None:
         def save(connection: Connection, key: ServerKey) -> None:

@@ -5,7 +5,10 @@ import time
 from msgspec import Struct
 from sqlalchemy import Connection
 
+from wheelgate.auth.principals import Principal
+from wheelgate.core.grants import Action
 from wheelgate.core.times import iso
+from wheelgate.store.db.database import Database
 from wheelgate.store.tables import transfers
 from wheelgate.store.tables.transfers import DeliveredRules
 
@@ -23,6 +26,11 @@ class SourceStatus(Struct):
     signers: list[str]
     withdrawals: int
     blocks: int
+
+
+async def last_imports(db: Database, principal: Principal) -> list[SourceStatus]:
+    principal.require(Action.ADMIN, None)
+    return await db.read(status)
 
 
 def status(connection: Connection) -> list[SourceStatus]:

@@ -6,12 +6,15 @@ import click
 
 from wheelgate.core import VERSION
 from wheelgate.core.errors import WheelgateError
-from wheelgate.gateway.cli.lazy import LazyGroup
+from wheelgate.gateway.cli.remote.root import RootGroup
 
 
-@click.group(cls=LazyGroup, epilog="Example: wheelgate serve")
+@click.group(cls=RootGroup, epilog="Example: wheelgate serve")
 @click.version_option(VERSION, prog_name="wheelgate")
-def cli() -> None:
+@click.option(
+    "--url", metavar="URL", help="Run the command on this gateway. [default: $WHEELGATE_URL]"
+)
+def cli(url: str | None) -> None:
     """A PyPI gateway: cache PyPI, host private packages, and merge the two safely."""
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from wheelgate.config.settings import Settings
 from wheelgate.gateway.app import App, open_app
+from wheelgate.gateway.cli.caller import remote_caller
 from wheelgate.gateway.cli.settings import settings_source
 from wheelgate.gateway.cli.store_runner import run_with_settings
 from wheelgate.services.store_guards import require_own_indexes
@@ -12,9 +13,11 @@ from wheelgate.services.store_guards import require_own_indexes
 T = TypeVar("T")
 
 
-def with_app(work: Callable[[App], Awaitable[T]], **flags: object) -> T:
-    """Run the work, with `flags` overriding the settings."""
-    source = settings_source(**flags)
+def with_app(work: Callable[[App], Awaitable[T]], offline: bool | None = None) -> T:
+    """Run the work. `offline` overrides the setting."""
+    if remote := remote_caller.get():
+        return remote.run(work, bool(offline))
+    source = settings_source(offline=offline)
 
     async def run(settings: Settings) -> T:
         async with open_app(settings) as app:

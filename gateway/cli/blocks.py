@@ -4,11 +4,11 @@ from functools import partial
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.core.units import Duration
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Command, StoreUse
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 
 command = partial(click.command, cls=Command, store=StoreUse.REQUIRES)
 hosted_option = click.option(
@@ -32,16 +32,16 @@ def block(rule: str | None, reason: str, hosted: bool, lists: bool, as_json: boo
     if lists == bool(rule):
         raise click.UsageError("Give RULE or --list")
     if rule:
-        made = with_app(lambda app: app.blocks.block(OPERATOR, rule, reason, hosted))
-        print_json(made) if as_json else click.echo(f"Blocked {made.block.rule}")
+        made = with_app(lambda app: app.blocks.block(caller(), rule, reason, hosted))
+        print_json(made) if as_json else echo(f"Blocked {made.block.rule}")
         if made.not_blocked:
-            click.echo(f"Not blocked without --hosted: {' '.join(made.not_blocked)}", err=True)
+            echo(f"Not blocked without --hosted: {' '.join(made.not_blocked)}", err=True)
     elif as_json:
-        print_json(with_app(lambda app: app.blocks.blocks(OPERATOR)))
+        print_json(with_app(lambda app: app.blocks.blocks(caller())))
     else:
         rows = (
             (each.rule, "yes" * each.hosted, each.since[:10], each.by, each.reason)
-            for each in with_app(lambda app: app.blocks.blocks(OPERATOR))
+            for each in with_app(lambda app: app.blocks.blocks(caller()))
         )
         print_table(("Rule", "Hosted", "Since", "By", "Reason"), rows)
 
@@ -51,7 +51,7 @@ def block(rule: str | None, reason: str, hosted: bool, lists: bool, as_json: boo
 @hosted_option
 def unblock(rule: str, hosted: bool) -> None:
     """End a block."""
-    click.echo(f"Unblocked {with_app(lambda app: app.blocks.unblock(OPERATOR, rule, hosted))}")
+    echo(f"Unblocked {with_app(lambda app: app.blocks.unblock(caller(), rule, hosted))}")
 
 
 @command(epilog="Example: wheelgate waive team 'urllib3==2.5.1' --for 14d --reason 'Security fix'")
@@ -71,9 +71,9 @@ def waive(
 ) -> None:
     """Lift cooldown, deny, licence and advisory rules through one index, for a time."""
     if index and rule and seconds is not None and not lists:
-        found = [with_app(lambda app: app.blocks.waive(OPERATOR, index, rule, seconds, reason))]
+        found = [with_app(lambda app: app.blocks.waive(caller(), index, rule, seconds, reason))]
     elif lists and not index:
-        found = with_app(lambda app: app.blocks.waivers(OPERATOR))
+        found = with_app(lambda app: app.blocks.waivers(caller()))
     else:
         raise click.UsageError("Give INDEX, RULE and --for, or --list")
     if as_json:
@@ -88,5 +88,5 @@ def waive(
 @click.argument("rule")
 def unwaive(index: str, rule: str) -> None:
     """End a waiver early."""
-    ended = with_app(lambda app: app.blocks.unwaive(OPERATOR, index, rule))
-    click.echo(f"Ended the waiver of {ended} in {index}")
+    ended = with_app(lambda app: app.blocks.unwaive(caller(), index, rule))
+    echo(f"Ended the waiver of {ended} in {index}")

@@ -6,7 +6,8 @@ import click
 
 from wheelgate.airgap.bundles import status as imports
 from wheelgate.gateway.cli.base import Command, StoreUse
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
 
 HEADINGS = "Source", "Bundle", "Imported", "Exported", "Age", "Signed by", "Withdrawn", "Blocks"
@@ -16,11 +17,11 @@ HEADINGS = "Source", "Bundle", "Imported", "Exported", "Age", "Signed by", "With
 @json_option
 def status(as_json: bool) -> None:
     """Show the last bundle imported from each gateway, and its age."""
-    sources = with_store(lambda _, store: store.db.read(imports.status))
+    sources = with_store(lambda _, store: imports.last_imports(store.db, caller()))
     if as_json:
         print_json(sources)
     elif not sources:
-        click.echo("No bundle has been imported")
+        echo("No bundle has been imported")
     else:
         rows = (
             (

@@ -2,11 +2,11 @@
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.core.names import normalise
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Command
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 
 
 @click.command(cls=Command, epilog="Example: wheelgate explain main urllib3")
@@ -17,22 +17,22 @@ from wheelgate.gateway.cli.output import json_option, print_json, print_table
 def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
     """Show which layer answers for a project, and why each file is left out."""
     name = normalise(project)
-    why, _ = with_app(lambda app: app.explainer.explain(OPERATOR, index, name))
+    why, _ = with_app(lambda app: app.explainer.explain(caller(), index, name))
     if as_json:
         print_json(why)
         return
     print_table(("Layer", "Kind", name), ((x.name, x.kind, x.note) for x in why.layers))
     left_out = [file for file in why.files if file.left_out]
     counts = f"{len(why.files) - len(left_out)} files listed, {len(left_out)} left out"
-    click.echo(f"\n{name} is blocked: {why.blocked}" if why.blocked else f"\n{counts}")
+    echo(f"\n{name} is blocked: {why.blocked}" if why.blocked else f"\n{counts}")
     if shown := why.files if every_file else left_out:
-        click.echo()
+        echo()
         print_table(
             ("File", "Layer", "Why"),
             ((f.filename, f.layer, "; ".join(f.rules) or "listed") for f in shown),
         )
     if why.vulnerabilities:
-        click.echo()
+        echo()
         print_table(
             ("Advisory", "Severity", "Affects", "Fixed in", "Summary"),
             (
@@ -41,7 +41,7 @@ def explain(index: str, project: str, every_file: bool, as_json: bool) -> None:
             ),
         )
     elif why.vulnerabilities is not None:
-        click.echo("\nNone of the loaded advisories applies to these releases")
+        echo("\nNone of the loaded advisories applies to these releases")
 
 
 def _some(versions: list[str]) -> str:

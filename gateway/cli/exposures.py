@@ -2,8 +2,8 @@
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.gateway.cli.base import Command, StoreUse
+from wheelgate.gateway.cli.caller import caller
 from wheelgate.gateway.cli.output import json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.services.history.exposures import Exposures
@@ -16,9 +16,9 @@ from wheelgate.services.history.exposures import Exposures
 def exposures(dismiss: int | None, dismiss_all: bool, as_json: bool) -> None:
     """List the downloaded releases that an advisory, quarantine or block has hit."""
     if dismisses := dismiss_all or dismiss is not None:
-        found = with_store(lambda _, store: Exposures(store.db).dismiss(OPERATOR, dismiss))
+        found = with_store(lambda _, store: Exposures(store.db).dismiss(caller(), dismiss))
     else:
-        found = with_store(lambda _, store: Exposures(store.db).undismissed(OPERATOR))
+        found = with_store(lambda _, store: Exposures(store.db).undismissed(caller()))
     if as_json:
         print_json(found)
     else:

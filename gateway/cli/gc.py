@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from wheelgate.airgap.garbage import collect
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.gateway.cli.app_runner import with_app
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 
 
 @click.command(epilog="Example: wheelgate gc --keep shop/uv.lock blog/uv.lock --dry-run")
@@ -25,7 +25,7 @@ def gc(keep: tuple[Path, ...], more: tuple[Path, ...], dry_run: bool, as_json: b
     """Free the copied files that no rule or lock file needs."""
     if more and not keep:
         raise click.UsageError("Put --keep before the lock files")
-    freed = with_app(lambda app: collect(app.store, app.indexes, OPERATOR, keep + more, dry_run))
+    freed = with_app(lambda app: collect(app.store, app.indexes, caller(), keep + more, dry_run))
     if as_json:
         print_json(freed)
         return
@@ -33,6 +33,6 @@ def gc(keep: tuple[Path, ...], more: tuple[Path, ...], dry_run: bool, as_json: b
         print_table(
             ("Index", "File", "Bytes"), ((f.index, f.filename, f.size) for f in freed.files)
         )
-    click.echo(
+    echo(
         f"{'Would free' if dry_run else 'Freed'} {len(freed.files)} files and {freed.size:,} bytes"
     )

@@ -19,10 +19,10 @@ import click
 import msgspec
 from yarl import URL
 
-from wheelgate.config.identity_validation import is_secure
 from wheelgate.core.errors import Invalid, Unauthenticated, Unavailable, WheelgateError
 from wheelgate.core.login_codes import code_of
 from wheelgate.core.names import printable
+from wheelgate.gateway.cli.gateway_url import base_of
 from wheelgate.gateway.cli.saved_logins import SavedLogin, remembered
 from wheelgate.upstream.http.client import network_errors, trusting
 from wheelgate.upstream.http.proxies import Proxies
@@ -87,13 +87,6 @@ async def _connected(base: str) -> AsyncIterator[_Gateway]:
         yield _Gateway(session, base)
 
 
-def _base_of(url: str) -> str:
-    base = (url if "://" in url else f"https://{url}").rstrip("/")
-    if not is_secure(base) or not re.fullmatch(r"[\w:/.~%\[\]-]+", base):
-        raise Invalid("Give the https:// URL of the gateway's front page, or http:// on loopback")
-    return base
-
-
 def _has_browser() -> bool:
     """Without a display, Python would start a text browser over the code."""
     named = any(os.environ.get(name) for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))
@@ -105,7 +98,7 @@ def _has_browser() -> bool:
 @click.option("--no-browser", is_flag=True, help="Only print the page and the code.")
 def login(url: str, no_browser: bool) -> None:
     """Sign in to a gateway, and keep a token where pip, uv and twine find it."""
-    base = _base_of(url)
+    base = base_of(url)
     saved = SavedLogin(base)
     saved.require_room()
     asyncio.run(_login(base, saved, _has_browser() and not no_browser))
@@ -143,7 +136,7 @@ async def _login(base: str, saved: SavedLogin, opens_browser: bool) -> None:
 @click.argument("url", required=False)
 def logout(url: str | None) -> None:
     """Revoke the token that login kept, and remove it from this machine."""
-    bases = [_base_of(url)] if url else remembered()
+    bases = [base_of(url)] if url else remembered()
     if not bases:
         raise Invalid("This machine is not logged in to any gateway")
     for base in bases:

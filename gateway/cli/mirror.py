@@ -5,14 +5,15 @@ from pathlib import Path
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.core.names import printable
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Group
-from wheelgate.gateway.cli.output import json_option, print_json, print_problems, progress_bar
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_problems, progress_bar
 from wheelgate.gateway.cli.settings import load_settings
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.hosted.replication.verification import check_mirror
+from wheelgate.services.mirrors import sync_follower
 from wheelgate.services.server_key import ServerKeys
 
 
@@ -28,17 +29,17 @@ def mirror() -> None:
 def sync(index: str, dry_run: bool, as_json: bool) -> None:
     """Bring a follower up to date. Exits 1 if any project failed."""
     with progress_bar("Projects") as show:
-        report = with_app(lambda app: app.indexes.follower(index).sync(show, dry_run))
+        report = with_app(lambda app: sync_follower(app.indexes, caller(), index, show, dry_run))
     if as_json:
         print_json(report)
     else:
         done = f"added {report.files_added} files and changed {report.files_changed}"
         if dry_run:
             done = f"would add {report.files_added} files"
-        click.echo(f"Read {report.projects} projects; {done}")
+        echo(f"Read {report.projects} projects; {done}")
         if report.files_added:
             unsized = report.files_of_unknown_size
-            click.echo(
+            echo(
                 f"{'To download' if dry_run else 'Downloaded'}: {report.bytes_downloaded:,} bytes"
                 + (f", and {unsized} files of unknown size" if unsized else "")
                 + (
@@ -48,7 +49,7 @@ def sync(index: str, dry_run: bool, as_json: bool) -> None:
                 )
             )
         for line in report.unmet:
-            click.echo(printable(line))
+            echo(printable(line))
     print_problems(f"Failed to sync {project}: {why}" for project, why in report.setbacks.items())
 
 
@@ -65,12 +66,12 @@ def verify(url: str, key: Path, as_json: bool) -> None:
     if as_json:
         print_json(report)
     else:
-        click.echo(f"{report.pages} pages and {report.files} files are right")
+        echo(f"{report.pages} pages and {report.files} files are right")
     print_problems(report.problems)
 
 
 @mirror.command(epilog="Example: wheelgate mirror rollover")
 def rollover() -> None:
     """Replace the key that signs pages. Followers fetch new signatures at their next sync."""
-    with_store(lambda _, store: ServerKeys(store.db).roll_over(OPERATOR.actor))
-    click.echo("There is a new key at /serverkey")
+    with_store(lambda _, store: ServerKeys(store.db).roll_over(caller()))
+    echo("There is a new key at /serverkey")

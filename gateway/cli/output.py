@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from wheelgate.core.names import printable
+from wheelgate.gateway.cli.caller import remote_caller
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -16,8 +18,18 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
+def echo(message: str | bytes = "", nl: bool = True, err: bool = False) -> None:
+    """`click.echo`, but to the client when the command is remote."""
+    if (remote := remote_caller.get()) is None:
+        click.echo(message, nl=nl, err=err)
+    else:
+        remote.write(
+            message + b"\n" * nl if isinstance(message, bytes) else message + "\n" * nl, err
+        )
+
+
 def print_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+    echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -28,7 +40,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     heading, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-    click.echo("\n".join([click.style(heading, bold=True), *lines]))
+    echo("\n".join([click.style(heading, bold=True), *lines]))
 
 
 def progress() -> "Progress":
@@ -45,6 +57,9 @@ def progress() -> "Progress":
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with how much is done, out of how much."""
+    if remote := remote_caller.get():
+        yield partial(remote.show_progress, label)
+        return
     if not sys.stderr.isatty():  # Then there is no need to load what draws it.
         yield lambda done, total: None
         return
@@ -56,5 +71,5 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 def print_problems(problems: Iterable[str]) -> None:
     """Print them on standard error, and exit with 1 if there were any."""
     if lines := list(map(printable, problems)):
-        click.echo("\n".join(lines), err=True)
+        echo("\n".join(lines), err=True)
         raise SystemExit(1)

@@ -2,9 +2,9 @@
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.gateway.cli.base import Command
-from wheelgate.gateway.cli.output import json_option, print_json
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.services import retention
 
@@ -16,10 +16,10 @@ from wheelgate.services import retention
 def prune(index: str, dry_run: bool, as_json: bool) -> None:
     """Delete old pre-releases, as keep_prereleases says. A server does this hourly."""
     rows = with_store(
-        lambda settings, store: retention.prune(store.db, settings, OPERATOR.actor, index, dry_run)
+        lambda settings, store: retention.prune(store.db, settings, caller(), index, dry_run)
     )
     if as_json:
         print_json({"dry_run": dry_run, "files": [row.filename for row in rows]})
     else:
         done = "Would delete" if dry_run else "Deleted"
-        click.echo("\n".join(f"{done} {row.filename}" for row in rows) or "Nothing to delete")
+        echo("\n".join(f"{done} {row.filename}" for row in rows) or "Nothing to delete")

@@ -2,9 +2,9 @@
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.gateway.cli.base import Command, StoreUse
-from wheelgate.gateway.cli.output import json_option, print_json
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.services import purge as purging
 
@@ -18,8 +18,8 @@ def purge(project: str, version: str | None, as_json: bool) -> None:
 
     They are fetched again when next asked for, unless they are blocked.
     """
-    purged = with_store(lambda _, store: purging.purge(store, OPERATOR, project, version))
+    purged = with_store(lambda _, store: purging.purge(store, caller(), project, version))
     if as_json:
         print_json(purged)
     else:
-        click.echo("\n".join(f"Purged {filename}" for filename in purged.files))
+        echo("\n".join(f"Purged {filename}" for filename in purged.files))

@@ -5,11 +5,12 @@ from typing import TypeVar
 
 import click
 
-from wheelgate.auth.principals import OPERATOR, Principal
+from wheelgate.auth.principals import Principal
 from wheelgate.core.names import ROOT, normalise
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Command
-from wheelgate.gateway.cli.output import json_option, print_json
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json
 from wheelgate.hosted.lifecycle import Selection
 from wheelgate.services.release_changes import Act
 from wheelgate.services.releases import Releases
@@ -17,15 +18,15 @@ from wheelgate.services.releases import Releases
 T = TypeVar("T")
 
 
-def _as_operator(work: Callable[[Releases, Principal], Awaitable[T]]) -> T:
-    return with_app(lambda app: work(app.releases, OPERATOR))
+def _with_releases(work: Callable[[Releases, Principal], Awaitable[T]]) -> T:
+    return with_app(lambda app: work(app.releases, caller()))
 
 
 def _report(done: str, changed: list[str], as_json: bool) -> None:
     if as_json:
         print_json({"changed": changed})
     else:
-        click.echo("\n".join(f"{done} {name}" for name in changed) or "Nothing had to change")
+        echo("\n".join(f"{done} {name}" for name in changed) or "Nothing had to change")
 
 
 def _change_command(verb: Act, done: str, text: str, example: str) -> click.Command:
@@ -49,7 +50,7 @@ def _change_command(verb: Act, done: str, text: str, example: str) -> click.Comm
     ) -> None:
         selection = Selection(normalise(project), version, file)
         action: Act = "purge" if permanent else verb
-        changed = _as_operator(
+        changed = _with_releases(
             lambda releases, me: releases.change(me, action, index, selection, reason)
         )
         _report(done, changed, as_json)
@@ -71,7 +72,7 @@ def promote(source: str, target: str, project: str, version: str, as_json: bool)
     """Copy a release from one hosted index to another."""
     selection = Selection(normalise(project), version)
     _report(
-        "Promoted", _as_operator(lambda r, me: r.promote(me, source, target, selection)), as_json
+        "Promoted", _with_releases(lambda r, me: r.promote(me, source, target, selection)), as_json
     )
 
 
@@ -80,8 +81,8 @@ def promote(source: str, target: str, project: str, version: str, as_json: bool)
 @click.argument("project")
 def release_name(index: str, project: str) -> None:
     """Give up a name that has no files left, so that later layers answer for it."""
-    _as_operator(lambda releases, me: releases.release_name(me, index, normalise(project)))
-    click.echo(f"{index} no longer owns {normalise(project)}")
+    _with_releases(lambda releases, me: releases.release_name(me, index, normalise(project)))
+    echo(f"{index} no longer owns {normalise(project)}")
 
 
 @click.command(cls=Command, epilog="Example: wheelgate refresh pypi requests")
@@ -93,10 +94,8 @@ def release_name(index: str, project: str) -> None:
 def refresh(index: str, project: str, reset_serial: bool) -> None:
     """Ask the upstream for a project's page now. PROJECT is / for the root list."""
     name = ROOT if project == "/" else normalise(project)
-    layers = _as_operator(lambda releases, me: releases.refresh(me, index, name, reset_serial))
-    click.echo(
-        f"Refreshed in {', '.join(layers)}" if layers else "No upstream is asked for that name"
-    )
+    layers = _with_releases(lambda releases, me: releases.refresh(me, index, name, reset_serial))
+    echo(f"Refreshed in {', '.join(layers)}" if layers else "No upstream is asked for that name")
 
 
 yank = _change_command(

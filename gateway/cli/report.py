@@ -2,11 +2,11 @@
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.gateway.app import App
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Command, StoreUse
-from wheelgate.gateway.cli.output import print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, print_table
 from wheelgate.services.history import report as reports
 from wheelgate.services.history.records import DownloadHistory
 from wheelgate.services.history.report_formats import HEADINGS, cells, encode
@@ -30,10 +30,10 @@ def report(index: str | None, since: str | None, form: str, as_json: bool) -> No
 
     async def make(app: App) -> reports.UseReport:
         history = DownloadHistory(app.store.db, app.settings.download_history)
-        return await reports.report(app.store, app.indexes, history, OPERATOR, index, since)
+        return await reports.report(app.store, app.indexes, history, caller(), index, since)
 
     made, form = with_app(make), "json" if as_json else form
     if form == "table":
         print_table(HEADINGS, map(cells, made.releases))
     else:
-        click.echo(encode(made, form)[0], nl=form != "csv")
+        echo(encode(made, form)[0], nl=form != "csv")

@@ -11,6 +11,7 @@ from wheelgate.config.loading import Source
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import ConfigError
 from wheelgate.gateway.cli.base import Command, StoreUse
+from wheelgate.gateway.cli.caller import remote_caller
 from wheelgate.gateway.cli.settings import settings_source
 from wheelgate.gateway.server.runtime import freeze_heap
 from wheelgate.services.store_guards import is_new_store
@@ -36,6 +37,8 @@ def run_with_settings(source: Source, work: Callable[[Settings], Coroutine[Any, 
 
 def with_store(work: Callable[[Settings, Store], Awaitable[T]]) -> T:
     """Run work that calls no upstream, and so needs none of their secrets."""
+    if remote := remote_caller.get():
+        return remote.run(lambda app: work(app.settings, app.store))
 
     async def run(settings: Settings) -> T:
         with closing(open_store(settings)) as store:

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.auth.roles import Roles
 from wheelgate.auth.tokens import Tokens, parse_lifetime
 from wheelgate.gateway.cli.base import Group
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
 
 T = TypeVar("T")
@@ -51,9 +51,9 @@ def create(
 ) -> None:
     """Create a shared token and print it. It cannot be shown again."""
     asked = grants + more_grants
-    secret, made = _with_tokens(lambda tokens: tokens.create(OPERATOR, name, asked, expires, roles))
-    click.echo(f"Created {name} with {_rights(made.grants.split(), roles)}", err=True)
-    click.echo(secret)
+    secret, made = _with_tokens(lambda tokens: tokens.create(caller(), name, asked, expires, roles))
+    echo(f"Created {name} with {_rights(made.grants.split(), roles)}", err=True)
+    echo(secret)
 
 
 @token.command("list", epilog="Example: wheelgate token list --user alice")
@@ -61,7 +61,7 @@ def create(
 @json_option
 def list_(user: str | None, as_json: bool) -> None:
     """List the tokens, without their secrets."""
-    listed = _with_tokens(lambda tokens: tokens.visible(OPERATOR, user))
+    listed = _with_tokens(lambda tokens: tokens.visible(caller(), user))
     if as_json:
         print_json(listed)
         return
@@ -83,7 +83,7 @@ def list_(user: str | None, as_json: bool) -> None:
 @click.argument("name")
 def rotate(name: str) -> None:
     """Replace a shared token's secret, and print the new one."""
-    click.echo(_with_tokens(lambda tokens: tokens.rotate(OPERATOR, name)).secret)
+    echo(_with_tokens(lambda tokens: tokens.rotate(caller(), name)).secret)
 
 
 @token.command(epilog="Example: wheelgate token revoke ci")
@@ -93,12 +93,12 @@ def revoke(name: str) -> None:
 
     async def work(tokens: Tokens) -> None:
         last = {
-            each.id for each in await tokens.visible(OPERATOR, of_everyone=False) if each.last_admin
+            each.id for each in await tokens.visible(caller(), of_everyone=False) if each.last_admin
         }
-        for each in await tokens.revoke(OPERATOR, name):
-            click.echo(f"Revoked {each.name}")
+        for each in await tokens.revoke(caller(), name):
+            echo(f"Revoked {each.name}")
             if each.id in last:
-                click.echo("That was the last shared admin token", err=True)
+                echo("That was the last shared admin token", err=True)
 
     _with_tokens(work)
 

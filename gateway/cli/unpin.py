@@ -4,7 +4,8 @@ import click
 
 from wheelgate.core.names import normalise
 from wheelgate.gateway.cli.base import Command
-from wheelgate.gateway.cli.output import json_option, print_json
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.services import pins
 
@@ -19,8 +20,10 @@ def unpin(projects: tuple[str, ...], everything: bool, index: str | None, as_jso
     if bool(projects) == everything:
         raise click.UsageError("Give either some projects or --all")
     names = list(map(normalise, projects))
-    count = with_store(lambda settings, store: pins.unpin(store.db, settings.graph, index, names))
+    count = with_store(
+        lambda settings, store: pins.unpin(store.db, settings.graph, caller(), index, names)
+    )
     if as_json:
         print_json({"unpinned": count})
     else:
-        click.echo(f"Unpinned {count} files")
+        echo(f"Unpinned {count} files")

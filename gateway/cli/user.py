@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 import click
 
 from wheelgate.auth.people import People, PersonView
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.auth.roles import Roles
 from wheelgate.gateway.cli.base import Group
+from wheelgate.gateway.cli.caller import caller
 from wheelgate.gateway.cli.output import json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
 
@@ -32,7 +32,7 @@ def _show(work: Callable[[People], Awaitable[list[PersonView]]], as_json: bool) 
 @json_option
 def list_(as_json: bool) -> None:
     """List people, with the roles that their groups give them."""
-    _show(lambda people: people.visible(OPERATOR), as_json)
+    _show(lambda people: people.visible(caller()), as_json)
 
 
 @user.command(epilog="Example: wheelgate user disable alice")
@@ -40,7 +40,7 @@ def list_(as_json: bool) -> None:
 @json_option
 def disable(name: str, as_json: bool) -> None:
     """End a person's sessions, revoke their tokens, and refuse their sign-in."""
-    _show(lambda people: people.set_disabled(OPERATOR, name, True), as_json)
+    _show(lambda people: people.set_disabled(caller(), name, True), as_json)
 
 
 @user.command(epilog="Example: wheelgate user enable alice")
@@ -48,4 +48,4 @@ def disable(name: str, as_json: bool) -> None:
 @json_option
 def enable(name: str, as_json: bool) -> None:
     """Let a disabled person sign in again."""
-    _show(lambda people: people.set_disabled(OPERATOR, name, False), as_json)
+    _show(lambda people: people.set_disabled(caller(), name, False), as_json)

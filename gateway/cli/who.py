@@ -2,9 +2,9 @@
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.gateway.cli.base import Command, StoreUse
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.services.history.records import DownloadHistory
 
@@ -18,7 +18,7 @@ def who(project: str, version: str | None, since: str | None, as_json: bool) -> 
     """List who downloaded a project."""
     found = with_store(
         lambda settings, store: DownloadHistory(store.db, settings.download_history).who(
-            OPERATOR, project, version, since
+            caller(), project, version, since
         )
     )
     if as_json:
@@ -30,4 +30,4 @@ def who(project: str, version: str | None, since: str | None, as_json: bool) -> 
         )
         print_table(("Who", "Address", "Version", "Layer", "First", "Last", "Via"), rows)
     else:
-        click.echo(f"No download is recorded since {found.since[:19]}Z")
+        echo(f"No download is recorded since {found.since[:19]}Z")

@@ -7,6 +7,7 @@ from aiohttp import web
 from wheelgate.gateway.api.accounts import AccountRoutes
 from wheelgate.gateway.api.base import api_route, json_response
 from wheelgate.gateway.api.blocks import BlockRoutes
+from wheelgate.gateway.api.commands import command_route
 from wheelgate.gateway.api.history import HistoryQueries, HistoryRoutes
 from wheelgate.gateway.api.openapi import openapi_route
 from wheelgate.gateway.api.routes import ApiRoutes
@@ -53,6 +54,7 @@ def management_routes(
         *ApiRoutes(app.releases, app.explainer, reports, settings.idle_timeout).routes(),
         *AccountRoutes(app.tokens, app.people, app.logins, settings).routes(),
         *BlockRoutes(app.blocks, settings.idle_timeout).routes(),
+        command_route(app),
         *_event_routes(db, middleware),
         *_history_routes(app, usage, middleware),
     ]

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from wheelgate.auth.principals import Principal
 from wheelgate.core.errors import WheelgateError
+from wheelgate.core.grants import Action
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.maintenance import repair
 from wheelgate.store.blobs import inventory, references
@@ -37,8 +39,9 @@ class _Fault(NamedTuple):
 
 
 async def check_store(
-    store: Store, indexes: Indexes, should_repair: bool, progress: Progress
+    store: Store, indexes: Indexes, principal: Principal, should_repair: bool, progress: Progress
 ) -> Report:
+    principal.require(Action.ADMIN, None)
     report = Report()
     report.pages, damaged = await store.db.read(integrity.damaged_pages)
     # In the order of repair: a file is found through its page, and metadata in its file.

@@ -52,7 +52,7 @@ def test_each_listed_summary_is_the_commands_own(group):
     ("words", "start", "offered"),
     [
         ([], "pr", ["prefetch", "promote", "prune"]),
-        (["bundle"], "", ["export", "import", "verify"]),
+        (["bundle"], "", ["export", "import", "show", "sign", "status", "verify"]),
         (["bundle", "verify"], "--t", ["--trust"]),
     ],
 )

@@ -36,6 +36,7 @@ async def test_each_operation_answers_as_described(serve, upstream, issuer):
         "create_token": {"name": "ci", "grants": ["read:main:*"]},
         "login": {"secret": "s", "name": "laptop"},
         "block": {"rule": "lib", "reason": "Bad"},
+        "command": {"arguments": ["token", "list"]},
         "unblock": {"rule": "lib"},
         "waive": {"index": "main", "rule": "lib", "reason": "Fix", "for": "1d"},
         "unwaive": {"index": "main", "rule": "lib"},

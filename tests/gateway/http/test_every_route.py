@@ -113,6 +113,7 @@ def table(upstream):
         ("GET", "/main/osv/v1/vulns/X", {}, (401, 403, 503)),
         ("GET", f"{ACME.path('main')}/provenance", {}, (401, 403, 404)),
         ("GET", "/-/api/account", {}, (401, 200, 200)),
+        ("POST", "/-/api/commands", {"json": {"arguments": ["misses"]}}, (401, 200, 200)),
         *(
             ("POST", f"/-/api/users/x/{verb}", {}, (401, 403, 404))
             for verb in ("disable", "enable")

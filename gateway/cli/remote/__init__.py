@@ -1,0 +1,1 @@
+"""Remote commands: the client sends its arguments, and the server runs the same command."""

@@ -1,0 +1,48 @@
+"""What a remote command's client and server send each other.
+
+The answer is a JSON array with one `CommandOutput` on each line, sent as the command runs. Blank
+lines keep the connection alive. Only `exit` says how the command ended.
+"""
+
+from msgspec import Struct
+
+from wheelgate.core.units import MIB, Size
+
+PROTOCOL = 1
+"""Raised only when an older client would misread the answer. Releases may differ without that."""
+MAX_FILES = Size(MIB)
+"""All of a command's input files together."""
+MAX_CALL = Size(2 * MIB)
+HEARTBEAT = 10.0
+
+
+class CommandCall(Struct):
+    """A command line, without `wheelgate`, and the client's files that it names."""
+
+    arguments: list[str]
+    files: dict[str, bytes] = {}
+    protocol: int = PROTOCOL
+    version: str | None = None
+    """The client's release."""
+
+
+class CommandProgress(Struct):
+    """How much of some work is done."""
+
+    label: str
+    done: int
+    total: int
+
+
+class CommandOutput(Struct, omit_defaults=True):
+    """One thing that a command did."""
+
+    text: str | None = None
+    is_error: bool = False
+    """The text is for standard error."""
+    is_document: bool = False
+    """The text is to be written as UTF-8, exactly as it is."""
+    progress: CommandProgress | None = None
+    needs_file: str | None = None
+    """Nothing was run: call again with this file."""
+    exit: int | None = None
