@@ -40,6 +40,13 @@ async def guarded_pages(rig: Rig, name: str) -> Samples:
         yield sample
 
 
+async def pages_with_ids(rig: Rig, name: str) -> Samples:
+    """As behind a proxy, which gives each request an id: see rotate.lua."""
+    ids = {} if name == BASELINE else {"X-Request-Id": "each"}
+    async for sample in warm_pages(JSON_PAGE | ids, rig, Wheelgate.name):
+        yield sample
+
+
 async def _generated_pages(rig: Rig, server: Server, projects: list[str]) -> list[Answer]:
     turns = asyncio.Semaphore(8)
 

@@ -25,9 +25,12 @@ orders["once"] = function()
 end
 
 local order
+-- With the header "X-Request-Id: each", every request has an id of its own.
+local has_ids, sent = false, 0
 
 function init(arguments)
   order = orders[arguments[1]]
+  has_ids = wrk.headers["X-Request-Id"] == "each"
   math.randomseed(os.time())
   for i = 2, #arguments do
     requests[i - 1] = wrk.format("GET", arguments[i])
@@ -35,7 +38,11 @@ function init(arguments)
 end
 
 function request()
-  return order()
+  if not has_ids then
+    return order()
+  end
+  sent = sent + 1
+  return (order():gsub("Id: each", string.format("Id: %032x", sent), 1))
 end
 
 function done(summary, latency)

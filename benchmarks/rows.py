@@ -68,6 +68,8 @@ ROWS = {row.name: row for row in (
         partial(do.warm_pages, UNCOMPRESSED_PAGE), against=_PERYX),
     Row("guarded", "Pages with a token, rate limit and access log", "req/s", 0.75,
         deployed.guarded_pages, against=_OURSELVES),
+    Row("request-ids", "Pages with a new X-Request-Id on each request", "req/s", 0.75,
+        deployed.pages_with_ids, against=_OURSELVES),
     Row("tls-pages", "Pages over TLS", "req/s", 10,
         partial(deployed.over_tls, partial(do.warm_pages, JSON_PAGE)), against=_PERYX),
     Row("tls-wheel", "2 MiB wheel over TLS", "MiB/s", 2.5,
