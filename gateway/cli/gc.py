@@ -6,11 +6,14 @@ import click
 
 from wheelgate.airgap.garbage import collect
 from wheelgate.gateway.cli.app_runner import with_app
+from wheelgate.gateway.cli.base import Command
 from wheelgate.gateway.cli.caller import caller
 from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 
 
-@click.command(epilog="Example: wheelgate gc --keep shop/uv.lock blog/uv.lock --dry-run")
+@click.command(
+    cls=Command, epilog="Example: wheelgate gc --keep shop/uv.lock blog/uv.lock --dry-run"
+)
 @click.option(
     "--keep",
     multiple=True,
