@@ -17,10 +17,11 @@ HEARTBEAT = 10.0
 
 
 class CommandCall(Struct):
-    """A command line, without `wheelgate`, and the client's files that it names."""
+    """A command line, without `wheelgate`, and the client's files and variables that it names."""
 
     arguments: list[str]
     files: dict[str, bytes] = {}
+    variables: dict[str, str] = {}
     protocol: int = PROTOCOL
     version: str | None = None
     """The client's release."""
@@ -45,4 +46,9 @@ class CommandOutput(Struct, omit_defaults=True):
     progress: CommandProgress | None = None
     needs_file: str | None = None
     """Nothing was run: call again with this file."""
+    needs_variable: str | None = None
     exit: int | None = None
+
+    @property
+    def is_last(self) -> bool:
+        return (self.exit, self.needs_file, self.needs_variable) != (None, None, None)

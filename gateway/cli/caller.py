@@ -11,12 +11,25 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class NotSent(Exception):
+    """The client has yet to send a file or a variable."""
+
+    def __init__(self, file: str | None = None, variable: str | None = None) -> None:
+        self.file, self.variable = file, variable
+
+
 class RemoteCaller(Protocol):
     """The client that sent a command, and the running server's application."""
 
     principal: "Principal"
 
     def run(self, work: Callable[["App"], Awaitable[T]], offline: bool = False) -> T: ...
+
+    def file(self, name: str) -> bytes:
+        """One of the client's. Ask before any work: the command starts again once it is sent."""
+
+    def variable(self, name: str) -> str:
+        """One of the client's, as for `file`."""
 
     def write(self, text: str | bytes, err: bool) -> None: ...
 

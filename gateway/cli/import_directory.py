@@ -1,5 +1,6 @@
 """wheelgate import"""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import click
 
 from wheelgate.config.indexes import CachedSettings
+from wheelgate.core.errors import Invalid
 from wheelgate.core.names import printable
 from wheelgate.gateway.cli.base import Command, StoreUse
-from wheelgate.gateway.cli.output import json_option, print_json, print_problems, progress_bar
+from wheelgate.gateway.cli.caller import caller, remote_caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_problems, progress_bar
 from wheelgate.gateway.cli.store_runner import with_store
 from wheelgate.services.imports.directory import import_directory
 from wheelgate.services.imports.intake import Report
@@ -30,9 +33,9 @@ from wheelgate.services.imports.seed import seed_index
 @click.option("--own", multiple=True, metavar="GLOB", help="Import these, though they look public.")
 @click.option("--ask", is_flag=True, help="Ask public upstreams about names that they list too.")
 @click.option("--username", metavar="NAME", help="For the URL.")
-@click.option("--password-file", type=Path, metavar="FILE", help="Holds the URL's password.")
+@click.option("--password-file", metavar="FILE", help="Holds the URL's password.")
 @click.option("--password-env", metavar="VARIABLE", help="Holds the URL's password.")
-@click.option("--token-file", type=Path, metavar="FILE", help="Holds a bearer token for the URL.")
+@click.option("--token-file", metavar="FILE", help="Holds a bearer token for the URL.")
 @click.option("--token-env", metavar="VARIABLE", help="Holds a bearer token for the URL.")
 @json_option
 def import_(
@@ -60,8 +63,13 @@ def import_(
     if sum(bool(value) for name, value in credentials.items() if name != "username") > 1:
         raise click.UsageError("Give one password or one token")
     if is_url and not seed:
-        _import_url(index, CachedSettings(upstream=(source,), **credentials), own, ask, as_json)
+        _import_url(index, _remote_settings(source, credentials), own, ask, as_json)
         return
+    if remote_caller.get():
+        raise Invalid(
+            "A directory cannot be imported through a URL: it would name the server's files. "
+            "Run it there, with --config or --data-dir, or upload the files with twine"
+        )
     folder = Path(source)
     with progress_bar("Files") as show:
         report = with_store(
@@ -74,6 +82,27 @@ def import_(
     print_problems(_print(report, as_json))
 
 
+def _remote_settings(url: str, options: dict[str, Any]) -> CachedSettings:
+    """The secrets are those of whoever typed the command, and never a server's own."""
+    given = {name: value for name, value in options.items() if value}
+    client = remote_caller.get()
+    for key in ("password", "token"):
+        if file := given.pop(f"{key}_file", None):
+            given |= (
+                {key: _text(file, client.file(file))} if client else {f"{key}_file": Path(file)}
+            )
+        if client and (variable := given.pop(f"{key}_env", None)):
+            given[key] = client.variable(variable).strip("\r\n")
+    return CachedSettings(upstream=(url,), netrc=Path(os.devnull) if client else None, **given)
+
+
+def _text(name: str, content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig").strip()
+    except UnicodeDecodeError as error:
+        raise Invalid(f"{name} is not UTF-8; save it as UTF-8") from error
+
+
 def _import_url(
     index: str, remote: CachedSettings, own: tuple[str, ...], ask: bool, as_json: bool
 ) -> None:
@@ -84,12 +113,20 @@ def _import_url(
     with progress_bar("Pages, then files") as show:
         report = with_app(
             lambda app: import_remote(
-                app.settings, app.store, app.indexes, index, remote, show, own=own, may_ask=ask
+                app.settings,
+                app.store,
+                app.indexes,
+                caller(),
+                index,
+                remote,
+                show,
+                own=own,
+                may_ask=ask,
             )
         )
     problems = _print(report, as_json)
     if not as_json:
-        click.echo(
+        echo(
             f"The source has {report.there} files of its own and {report.index} has "
             f"{report.here}; {len(report.differences)} differ"
         )
@@ -102,6 +139,6 @@ def _print(report: Report, as_json: bool) -> list[str]:
         print_json(report)
     else:
         for skipped in report.skipped:
-            click.echo(printable(f"Skipped {skipped.path}: {skipped.reason}"))
-        click.echo(f"Added {report.added} files to {report.index}; {report.present} were there")
+            echo(printable(f"Skipped {skipped.path}: {skipped.reason}"))
+        echo(f"Added {report.added} files to {report.index}; {report.present} were there")
     return [f"Refused {each.path}: {each.reason}" for each in report.refused]

@@ -123,12 +123,12 @@ def checked(
     return new._replace(row=row)
 
 
-async def commit(store: Store, files: list[Distribution]) -> list[Outcome]:
+async def commit(store: Store, files: list[Distribution], actor: Actor = ACTOR) -> list[Outcome]:
     """Sync the blobs of one index's files together, then write their rows in one transaction."""
     if not files:
         return []
     await asyncio.to_thread(store.blobs.put, {new.row.sha256: new.path for new in files})
-    outcomes = await store.db.write(_write, store.blobs, files)
+    outcomes = await store.db.write(_write, store.blobs, actor, files)
     pairs = zip(files, outcomes, strict=True)
     if unused := [new.row.sha256 for new, outcome in pairs if isinstance(outcome, Conflict)]:
         with suppress(StorageError):  # Then `check --repair` removes them.
@@ -136,7 +136,9 @@ async def commit(store: Store, files: list[Distribution]) -> list[Outcome]:
     return outcomes
 
 
-def _write(connection: Connection, blobs: Blobs, files: list[Distribution]) -> list[Outcome]:
+def _write(
+    connection: Connection, blobs: Blobs, actor: Actor, files: list[Distribution]
+) -> list[Outcome]:
     known = imported.namesakes(connection, files[0].row.index_name, (new.row for new in files))
     outcomes: list[Outcome] = []
     added, metadata, yanks = [], {}, {}
@@ -158,13 +160,13 @@ def _write(connection: Connection, blobs: Blobs, files: list[Distribution]) -> l
         if new.row.yanked is not None:
             yanks[known[key]] = new.row.yanked
     if added:
-        add_files(connection, blobs, ACTOR, *added)
+        add_files(connection, blobs, actor, *added)
     hosted.save_metadata(connection, metadata)
-    yank(connection, yanks)
+    yank(connection, actor, yanks)
     return outcomes
 
 
-def yank(connection: Connection, reasons: dict[HostedFile, str]) -> None:
+def yank(connection: Connection, actor: Actor, reasons: dict[HostedFile, str]) -> None:
     """The rows must have been read in this transaction."""
     for row, reason in reasons.items():
-        lifecycle.change_hosted(connection, ACTOR, [row], "yank", printable(reason))
+        lifecycle.change_hosted(connection, actor, [row], "yank", printable(reason))

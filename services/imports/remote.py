@@ -11,9 +11,12 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 from yarl import URL
 
+from wheelgate.auth.principals import OPERATOR, Principal
 from wheelgate.config.indexes import CachedSettings
 from wheelgate.config.settings import Settings
+from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Invalid, TooLarge, UpstreamError
+from wheelgate.core.grants import Action
 from wheelgate.core.model import File
 from wheelgate.core.names import NameSet, NormalizedName, printable
 from wheelgate.core.times import iso
@@ -60,6 +63,7 @@ async def import_remote(
     settings: Settings,
     store: Store,
     indexes: Indexes,
+    principal: Principal,
     index: str,
     remote: CachedSettings,
     progress: Progress,
@@ -68,6 +72,8 @@ async def import_remote(
     may_ask: bool = False,
 ) -> RemoteReport:
     """`remote` has the URL and the credentials. `own` has names and globs that are not public."""
+    principal.require(Action.ADMIN, None)  # It makes this machine ask any address.
+    actor = intake.ACTOR if principal is OPERATOR else principal.actor
     report = RemoteReport(intake.hosted_target(settings, index))
     url = _checked_url(remote.urls[0])
     client = Client("import", remote, settings.ca_file, settings.offline)
@@ -79,7 +85,7 @@ async def import_remote(
         if not names:
             raise Invalid("That URL lists no projects; give the one that pip is given")
         public = PublicNames(indexes, may_ask)
-        importer = _RemoteImporter(store, source, public, settings.max_upload_size, report)
+        importer = _RemoteImporter(store, actor, source, public, settings.max_upload_size, report)
         await importer.run(names, NameSet(own), progress)
     finally:
         await client.close()
@@ -90,14 +96,21 @@ async def import_remote(
 
 class _RemoteImporter:
     def __init__(
-        self, store: Store, source: Source, public: PublicNames, limit: int, report: RemoteReport
+        self,
+        store: Store,
+        actor: Actor,
+        source: Source,
+        public: PublicNames,
+        limit: int,
+        report: RemoteReport,
     ) -> None:
         self._store = store
+        self._actor = actor
         self._source = source
         self._public = public
         self._limit = limit
         self._report = report
-        self._commits = GroupCommit(partial(intake.commit, store))
+        self._commits = GroupCommit(partial(intake.commit, store, actor=actor))
         self._listed: dict[NormalizedName, list[File]] = {}
         self._unread: set[NormalizedName] = set()
         self._wanted: list[tuple[NormalizedName, File]] = []
@@ -153,7 +166,7 @@ class _RemoteImporter:
 
         def yank(connection: Connection) -> None:
             now = hosted.files(connection, report.index, project, *yanks)
-            intake.yank(connection, {row: yanks[row.filename] for row in now})
+            intake.yank(connection, self._actor, {row: yanks[row.filename] for row in now})
 
         if yanks:
             await db.write(yank)

@@ -15,7 +15,7 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from tests.support.dists import wheel
-from tests.support.programs import WHEELGATE, eventually, run
+from tests.support.programs import WHEELGATE, Authority, eventually, run
 from tests.test_manual import ROOT, commands
 from wheelgate.core.errors import WheelgateError
 from wheelgate.gateway.cli import cli
@@ -24,6 +24,7 @@ from wheelgate.gateway.cli.saved_logins import SavedLogin
 from wheelgate.store.store import DATABASE_FILE
 
 SCRIPT = [
+    "import other ORIGIN/local/simple/ --own *",
     *("block lib==1.0 --reason Bad", "block --list", "exposures", "unblock lib==1.0"),
     *("waive main lib --for 1d --reason Fix", "waive --list", "unwaive main lib"),
     *("yank local acme 1.0 --reason Brûlé", "unyank local acme --json", "delete local acme 1.0"),
@@ -35,7 +36,7 @@ SCRIPT = [
     *("token revoke ci", "user list", "user disable alice", "user enable alice"),
     *("mirror sync copy", "mirror rollover"),
 ]
-MISTAKES = ["yank local", "token create x --expires soon", "block", "explain absent lib", "gc x"]
+MISTAKES = ["yank local", "token create x --expires soon", "block", "explain absent lib"]
 
 
 @pytest.fixture(autouse=True)
@@ -74,13 +75,18 @@ async def filled(serve, upstream):
     origin = await serve(local="anonymous_read = true")
     await origin.publish(wheel("copied"))
     more = f'[index.other]\nhosted = true\n[index.copy]\nfollow = "{origin.base}/local/"'
-    gate = await serve(more=more, top="read_ahead = 0")
+    gate = await serve(more=more, pypi='policy.deny = ["bad"]', top="read_ahead = 0")
+    gate.origin = origin
     await gate.publish(wheel("acme"))
     await gate.get(lib.path("main"))
     await gate.person("alice")
     await gate.running.app.indexes.follower("copy").sync()
     await gate.running.usage.flush_if_possible()
     return gate
+
+
+def script(gate):
+    return [line.replace("ORIGIN", gate.origin.base) for line in SCRIPT]
 
 
 def rows(gate, query):
@@ -96,7 +102,8 @@ def test_every_command_has_one_place_and_the_manual_says_which():
     marks = re.findall(r"^\| (`.*) \| (\w+) \| ", (ROOT / "docs/commands.md").read_text(), re.M)
     for name in names:
         place = "Yes" if name in places.REMOTE else "Here" if name in places.STORELESS else "No"
-        assert {mark for cell, mark in marks if re.search(f"`{name}[ `]", cell)} == {place}, name
+        marked = {mark for cell, mark in marks if re.search(f"`{name}[ `]", cell)}
+        assert marked == ({"Yes", "No"} if name == "import" else {place}), name
 
 
 def test_no_remote_command_prints_on_the_server_or_acts_as_its_operator():
@@ -105,7 +112,7 @@ def test_no_remote_command_prints_on_the_server_or_acts_as_its_operator():
             source = Path(sys.modules[command.callback.__module__].__file__).read_text()
             assert not re.findall(r"OPERATOR|click\.(?:s?echo|confirm|prompt)|\bprint\(", source)
             has_file = any(isinstance(each.type, click.File) for each in command.params)
-            assert has_file == (name in places.SENDS_FILES)
+            assert name in places.SENDS_FILES or not has_file
 
 
 async def test_an_admin_gets_what_the_operator_gets_and_events_name_them(filled, tmp_path):
@@ -119,12 +126,12 @@ async def test_an_admin_gets_what_the_operator_gets_and_events_name_them(filled,
         varying = rf"wg_\w+|\d\d:\d\d:\d\d[.\d]*|{re.escape(name)}|command line"
         return [re.sub(" +", " ", re.sub(varying, "*", str(each))) for each in ran]
 
-    failed = []
-    for line in SCRIPT + MISTAKES:
+    failed = {}
+    for line in script(filled) + MISTAKES:
         here = await wheelgate(*line.split(), "--config", twin / "wheelgate.toml")
         assert steady(await remotely(filled, line)) == steady(here), line
-        failed += [line] * bool(here[0])
-    assert set(failed) - {"restore local acme 1.0"} == {"release-name local acme", *MISTAKES}
+        failed |= {line: here[2]} if here[0] else {}
+    assert set(failed) == {"release-name local acme", *MISTAKES}
     assert rows(filled, f"SELECT DISTINCT actor FROM events WHERE id > {before}") == [(name,)]
 
 
@@ -132,7 +139,7 @@ async def test_whoever_lacks_the_grant_is_refused_and_changes_nothing(filled):
     weak = await filled.token("write:other:*")
     await filled.token("read:local:*", name="ci")
     before = rows(filled, "SELECT * FROM events")
-    for line in SCRIPT:
+    for line in script(filled):
         status, out, err = await remotely(filled, line, weak)
         assert (line, status, out) == (line, 1, "")
         assert re.match("Error: (This token lacks|Only its owner)", err), line
@@ -169,6 +176,8 @@ async def test_the_other_commands_are_refused_by_client_and_server(gate, laptop)
     [
         "gc --keep F",
         "gc F",
+        "import local F",
+        "import pypi --seed F",
         "token list --config F",
         "token --data-dir F list",
         "misses --config=F",
@@ -177,6 +186,28 @@ async def test_the_other_commands_are_refused_by_client_and_server(gate, laptop)
 async def test_no_argument_names_a_file_of_the_server(gate, line):
     status, text = await called(gate, *line.replace("F", str(gate.file)).split())
     assert (status, "would name the server's files" in text) == (1, True)
+
+
+async def test_an_import_uses_the_client_s_secrets_and_never_the_server_s(
+    serve, monkeypatch, laptop
+):
+    gate, origin = await serve(), await serve()
+    await origin.publish(wheel("copied"))
+    line = f"import local {origin.base}/local/simple/ --own copied"
+    # The server is this process, so these are its own too.
+    (laptop / ".netrc").write_text(f"machine 127.0.0.1 login __token__ password {origin.admin}")
+    (laptop / "secret").write_bytes(f"\ufeff{origin.admin}\r\n".encode())
+    monkeypatch.setenv("SECRET", origin.admin)
+    assert "check the credentials" in (await remotely(gate, line))[2]
+    for option in ("--password-file=secret", "--token-file secret", "--token-env SECRET"):
+        assert await called(gate, *f"{line} {option}".split()) == (None, "")
+        status, out, _ = await remotely(gate, f"{line} {option}")
+        assert (status, "0 differ" in out) == (0, True)
+    assert await gate.versions("copied", "local") == ["1.0"]
+    assert "ABSENT, which is not set" in (await remotely(gate, f"{line} --token-env ABSENT"))[2]
+    assert "Cannot read absent" in (await remotely(gate, f"{line} --token-file absent"))[2]
+    (laptop / "secret").write_bytes(b"x" * 2_000_000)
+    assert "too large" in (await remotely(gate, f"{line} --token-file secret"))[2]
 
 
 async def test_which_store_a_command_uses(gate, laptop):
@@ -212,7 +243,8 @@ async def test_where_the_token_comes_from_and_goes(gate):
     [
         (200, '[\n{"text":"Half\\n"},\n', "cut short"),
         (200, '[\n{"exit":', "cut short"),
-        (200, '[\n{"needs_file":"acme"}\n]', "does not send"),
+        (200, '[\n{"needs_variable":"HOME"}\n]', "does not send"),
+        (200, '[\n{"needs_file":".netrc"}\n]', "does not send"),
         (404, '{"error":"There is nothing at this URL"}', "older than this one"),
         (307, "", "answered 307"),
         (504, "", "all, some or none"),
@@ -225,7 +257,7 @@ async def test_an_answer_with_no_exit_status_is_a_failure(aiohttp_server, status
 
     (app := web.Application()).router.add_post("/-/api/commands", answer)
     url = str((await aiohttp_server(app)).make_url(""))
-    code, _, err = await wheelgate("purge", "acme", url=url, token="wg_x")
+    code, _, err = await wheelgate("import", "HOME", "x", url=url, token="wg_x")
     assert (code, said in err) == (1, True)
 
 
@@ -269,6 +301,15 @@ async def test_a_long_command_is_kept_alive_counted_and_ends_with_its_client(fil
 async def test_progress_reaches_the_client(filled):
     reply = await filled.request("POST", "/-/api/commands", json={"arguments": ["check"]})
     assert reply.json()[0]["progress"]["label"] == "Files"
+
+
+async def test_over_https_the_certificate_is_checked(serve, tmp_path, monkeypatch):
+    authority = Authority(tmp_path)
+    gate = await serve(top=f'tls_cert = "{authority.cert_file}"')
+    gate.scheme = "https"
+    assert "certificate verify failed" in (await remotely(gate, "misses"))[2]
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority.ca_file))
+    assert await remotely(gate, "misses") == (0, "", "")
 
 
 async def test_the_client_loads_no_store(gate, laptop):

@@ -7,6 +7,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from http.client import HTTPException, HTTPResponse
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -33,12 +34,29 @@ def run(url: str, arguments: list[str], may_send_files: bool) -> int:
             last = _relay(_outputs(base, response))
         if last.exit is not None:
             return last.exit
-        name = last.needs_file
-        if name is None:
+        if not last.is_last:
             raise Unavailable(f"The answer from {base} was cut short; {_UNKNOWN}")
-        if not may_send_files or name not in arguments[1:] or name in call.files:
-            raise Invalid(f"{base} asked for a file that this command does not send")
-        call.files[name] = _read(name, MAX_FILES - sum(map(len, call.files.values())))
+        if not (may_send_files and _add_input(call, last)):
+            raise Invalid(f"{base} asked for a file or variable that this command does not send")
+
+
+def _add_input(call: CommandCall, asked: CommandOutput) -> bool:
+    """Only one that the command line names, whatever the server asks for."""
+    words = [
+        part
+        for word in call.arguments[1:]
+        for part in (word.split("=", 1) if word.startswith("--") else [word])
+    ]
+    if (file := asked.needs_file) and file in words and file not in call.files:
+        call.files[file] = _read(file, MAX_FILES - sum(map(len, call.files.values())))
+        return True
+    for option, name in pairwise(words):
+        if option.endswith("-env") and name == asked.needs_variable and name not in call.variables:
+            if name not in os.environ:
+                raise Invalid(f"{option} names {name}, which is not set")
+            call.variables[name] = os.environ[name]
+            return True
+    return False
 
 
 def _token(base: str) -> str:
@@ -87,7 +105,7 @@ def _post(base: str, token: str, call: CommandCall) -> HTTPResponse:
     try:
         body = msgspec.json.encode(call)
     except UnicodeError as error:
-        raise Invalid("An argument is not UTF-8") from error
+        raise Invalid("An argument or variable is not UTF-8") from error
     try:
         request = urllib.request.Request(f"{base}/-/api/commands", body, headers)
         response: HTTPResponse = _opener(base).open(request, timeout=PATIENCE)

@@ -2,7 +2,7 @@
 
 import copy
 import io
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,27 +11,24 @@ import click
 from wheelgate.core import VERSION
 from wheelgate.core.errors import Invalid, WheelgateError
 from wheelgate.gateway.cli import cli
+from wheelgate.gateway.cli.caller import NotSent
 from wheelgate.gateway.cli.output import echo
 from wheelgate.gateway.cli.remote import places
 from wheelgate.gateway.cli.remote.root import find
 from wheelgate.gateway.command_messages import CommandCall, CommandOutput
 
-
-class _NotSent(Exception):
-    """The client has yet to send the file that this names."""
+ReadFile = Callable[[str], bytes]
 
 
 class _SentFile(click.File):
     """A file that the client read."""
 
-    def __init__(self, original: click.File, files: Mapping[str, bytes]) -> None:
+    def __init__(self, original: click.File, read: ReadFile) -> None:
         super().__init__(original.mode, original.encoding, original.errors)
-        self._files = files
+        self._read = read
 
     def convert(self, value: Any, param: Any, ctx: Any) -> IO[Any]:
-        if value not in self._files:
-            raise _NotSent(value)
-        file = io.BytesIO(self._files[value])
+        file = io.BytesIO(self._read(value))
         file.name = "<stdin>" if value == "-" else value
         return file if "b" in self.mode else io.TextIOWrapper(file, self.encoding, self.errors)
 
@@ -44,12 +41,12 @@ class _ServerPath(click.Path):
         raise Invalid(f"{given} cannot be given through a URL: it would name the server's files")
 
 
-def invoke(call: CommandCall) -> CommandOutput:
+def invoke(call: CommandCall, read: ReadFile) -> CommandOutput:
     """Run it for the current `remote_caller`, and return how it ended."""
     try:
-        _invoke(call)
-    except _NotSent as missing:
-        return CommandOutput(needs_file=missing.args[0])
+        _invoke(call, read)
+    except NotSent as missing:
+        return CommandOutput(needs_file=missing.file, needs_variable=missing.variable)
     except WheelgateError as error:
         echo(f"Error: {error}", err=True)
         return CommandOutput(exit=1)
@@ -66,7 +63,7 @@ def invoke(call: CommandCall) -> CommandOutput:
     return CommandOutput(exit=0)
 
 
-def _invoke(call: CommandCall) -> None:
+def _invoke(call: CommandCall, read: ReadFile) -> None:
     name, rest = places.split(call.arguments)
     if name.startswith("-"):
         raise Invalid("The arguments must begin with a command's name")
@@ -74,7 +71,7 @@ def _invoke(call: CommandCall) -> None:
     if name not in places.REMOTE:
         raise Invalid(places.why_not_remote(name))
     command = copy.copy(command)
-    command.params = [_confined(param, call.files) for param in command.params]
+    command.params = [_confined(param, read) for param in command.params]
     own_help = click.Option(
         ["--help"], is_flag=True, is_eager=True, expose_value=False, callback=_help
     )
@@ -90,12 +87,12 @@ def _help(context: click.Context, _: click.Parameter, is_given: bool) -> None:
         context.exit()
 
 
-def _confined(param: click.Parameter, files: Mapping[str, bytes]) -> click.Parameter:
+def _confined(param: click.Parameter, read: ReadFile) -> click.Parameter:
     param = copy.copy(param)
     param.envvar = None
     kind = param.type
     if isinstance(kind, click.File) and kind.mode in ("r", "rb"):
-        param.type = _SentFile(kind, files)
+        param.type = _SentFile(kind, read)
     elif isinstance(kind, click.File | click.Path) or getattr(kind, "func", None) is Path:
         param.type = _ServerPath()
     return param

@@ -6,13 +6,13 @@ from typing import NamedTuple
 REMOTE = {
     *("block", "unblock", "waive", "unwaive", "who", "report", "exposures", "purge", "explain"),
     *("yank", "unyank", "delete", "undelete", "hide", "unhide", "restore", "promote", "refresh"),
-    *("release-name", "prune", "gc", "unpin", "misses", "check", "bundle status"),
+    *("release-name", "prune", "gc", "unpin", "misses", "check", "bundle status", "import"),
     *("token create", "token list", "token rotate", "token revoke"),
     *("user list", "user disable", "user enable", "mirror sync", "mirror rollover"),
 }
 """These run on the server. Each gives `caller()` to a service that authorises it."""
-SENDS_FILES: set[str] = set()
-"""The remote commands with a `click.File`. For no other does the client give the server a file."""
+SENDS_FILES = {"import"}
+"""For no other does the client give the server a file or a variable that it asks for."""
 STORELESS = {
     *("login", "logout", "completion", "key create", "ca create", "mirror verify"),
     *("bundle show", "bundle sign", "bundle verify"),
@@ -28,7 +28,6 @@ _REASONS = {
     "bundle export": "it reads a signing key and writes a file beside the store",
     "bundle import": "it reads a bundle and keys beside the store",
     "export": "it writes a directory beside the store",
-    "import": "it reads a directory, or credentials, beside the store",
     "prefetch": "it reads a project's files and variables, and runs uv, beside the store",
 }
 STORE_OPTIONS = ("--config", "--data-dir")

@@ -19,7 +19,7 @@ from wheelgate.core import VERSION
 from wheelgate.core.errors import Invalid, RateLimited, TooLarge
 from wheelgate.core.grants import Action
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App
-from wheelgate.gateway.cli.caller import remote_caller
+from wheelgate.gateway.cli.caller import NotSent, remote_caller
 from wheelgate.gateway.cli.remote.invocation import invoke
 from wheelgate.gateway.command_messages import (
     HEARTBEAT,
@@ -56,8 +56,8 @@ async def answer(app: App, context: RequestContext) -> web.StreamResponse:
         call = _parse(await small_body(context.request, MAX_CALL, app.settings.idle_timeout))
         response = web.StreamResponse(headers=_HEADERS)
         await response.prepare(context.request)
-        command = _Command(app, context.principal)
-        threading.Thread(target=command.main, args=[call], name="command", daemon=True).start()
+        command = _Command(app, context.principal, call)
+        threading.Thread(target=command.main, name="command", daemon=True).start()
         try:
             await _stream(command.outputs, response, app.settings.idle_timeout)
         finally:
@@ -99,17 +99,17 @@ async def _stream(
         except TimeoutError:
             await write(b"\n")
             continue
-        is_last = output.exit is not None or output.needs_file is not None
-        await write(msgspec.json.encode(output) + (b"\n]\n" if is_last else b",\n"))
-        if is_last:
+        await write(msgspec.json.encode(output) + (b"\n]\n" if output.is_last else b",\n"))
+        if output.is_last:
             return
 
 
 class _Command:
     """One command under way. It is the `RemoteCaller` of its thread and of the work it starts."""
 
-    def __init__(self, app: App, principal: Principal) -> None:
+    def __init__(self, app: App, principal: Principal, call: CommandCall) -> None:
         self.principal = principal
+        self._call = call
         self.outputs: asyncio.Queue[CommandOutput] = asyncio.Queue()
         self._app = app
         self._loop = asyncio.get_running_loop()
@@ -117,15 +117,15 @@ class _Command:
         self._is_stopped = False
         self._progress_at = 0.0
 
-    def main(self, call: CommandCall) -> None:
+    def main(self) -> None:
         remote_caller.set(self)
         try:
-            self._send(invoke(call))
+            self._send(invoke(self._call, self.file))
             return
         except CancelledError:
             self.write("Error: The command was stopped before it ended\n", True)
         except Exception:
-            log.exception("The command %r failed", call.arguments[:1])
+            log.exception("The command %r failed", self._call.arguments[:1])
             self.write("Error: The server failed; its log says why\n", True)
         self._send(CommandOutput(exit=1))
 
@@ -151,6 +151,16 @@ class _Command:
             return await work(app)
         finally:
             await app.indexes.close(DOWNLOAD_GRACE)
+
+    def file(self, name: str) -> bytes:
+        if name not in self._call.files:
+            raise NotSent(file=name)
+        return self._call.files[name]
+
+    def variable(self, name: str) -> str:
+        if name not in self._call.variables:
+            raise NotSent(variable=name)
+        return self._call.variables[name]
 
     def write(self, text: str | bytes, err: bool) -> None:
         decoded = text.decode() if isinstance(text, bytes) else text
