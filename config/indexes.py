@@ -81,6 +81,8 @@ class _Remote(_Index, frozen=True, kw_only=True):
     client_cert: Path | None = None
     client_key: Path | None = None
     trusted_hosts: tuple[str, ...] = ()
+    uses_default_netrc: bool = True
+    """False in applied settings, which may not borrow the server's credentials."""
 
 
 class CachedSettings(_Remote, frozen=True, kw_only=True, tag="cached"):

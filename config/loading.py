@@ -108,17 +108,17 @@ class Source:
         self, written: Table, environ: Mapping[str, str], flags: Mapping[str, object]
     ) -> Settings:
         base = (self.file or DEFAULT_FILE).absolute().parent
-        table = _normalise(written, Settings, base, "")
+        table = normalise(written, Settings, base, "")
         upstream = flags.get("upstream") or environ.get(variables.UPSTREAM)
         table.setdefault("data_dir", base / "wheelgate-data")
         table["index"] = table.get("index") or _default_indexes(str(upstream or pypi_url()))
         unknown_variables = []
         for name, value in _without(environ, variables.UPSTREAM).items():
             if override := variables.as_table(name, value, table["index"]):
-                _merge(table, _normalise(override, Settings, Path.cwd(), ""))
+                _merge(table, normalise(override, Settings, Path.cwd(), ""))
             else:
                 unknown_variables.append(name)
-        _merge(table, _normalise(_without(flags, "upstream"), Settings, Path.cwd(), ""))
+        _merge(table, normalise(_without(flags, "upstream"), Settings, Path.cwd(), ""))
         if upstream:
             _replace_upstream(table["index"], str(upstream))
         if "main" in table["index"]:
@@ -129,7 +129,10 @@ class Source:
             secret = table.get(f"{key}_file")
             if isinstance(secret, Path) and not table.setdefault(key, read_text(secret).strip()):
                 raise ConfigError(f"{key}_file names {secret}, which is empty")
-        settings = _convert(table)
+        read_webhook_urls(table)
+        if self.file and written.get("index"):
+            table["indexes_file"] = self.file.absolute()
+        settings = convert(table)
         for name in set(unknown_variables).difference(variables_named(settings)):
             raise variables.unknown(name)
         validate(settings)
@@ -143,6 +146,14 @@ def load(
 ) -> Settings:
     """The settings in force."""
     return Source(file, flags, environ).load()
+
+
+def read_webhook_urls(table: Table) -> None:
+    for name, webhook in table.get("webhook", {}).items():
+        if isinstance(file := webhook.get("url_file"), Path):
+            if "url" in webhook:
+                raise ConfigError(f"webhook.{name} has both url and url_file; keep one")
+            webhook["url"] = read_text(file).strip()
 
 
 def _without(given: Mapping[str, T], key: str) -> dict[str, T]:
@@ -179,7 +190,7 @@ def _merge(table: Table, overrides: Table) -> None:
             table[key] = value
 
 
-def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
+def normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
     """Refuse unknown keys, anchor paths at `base`, and let one string stand for a list."""
     structs = [kind for kind in (expected, *_members(expected)) if _is_struct(kind)]
     is_struct = bool(structs)
@@ -188,14 +199,14 @@ def _normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
             raise ConfigError(f"{where.rstrip('.')} must be a table")
         if is_struct:
             types = {f.name: f.type for each in structs for f in msgspec.structs.fields(each)}
-            types = {key: kind for key, kind in types.items() if where or key not in DERIVED}
+            types = {key: kind for key, kind in types.items() if key not in DERIVED}
         else:
             types = dict.fromkeys(value, get_args(expected)[1])
         for key in value.keys() - types.keys():
             nearest = difflib.get_close_matches(key.lower(), types, n=1, cutoff=0)[0]
             raise ConfigError(f"unknown key '{where}{key}'; the nearest known one is '{nearest}'")
         return {
-            key: _normalise(item, types[key], base, f"{where}{key}.") for key, item in value.items()
+            key: normalise(item, types[key], base, f"{where}{key}.") for key, item in value.items()
         }
     is_list = any(get_origin(kind) is tuple for kind in (expected, *get_args(expected)))
     if is_list and isinstance(value, str):
@@ -253,7 +264,7 @@ def _is_set(value: object) -> bool:
     return bool(value) and str(value).lower() not in ("false", "0")
 
 
-def _convert(table: Table) -> Settings:
+def convert(table: Table) -> Settings:
     table = table | {"index": {name: _with_kind(name, x) for name, x in table["index"].items()}}
     # One named table at a time, because msgspec does not say which key of a mapping was at fault.
     parts = {

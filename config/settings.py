@@ -14,8 +14,8 @@ from wheelgate.config.public_names import PublicNames
 from wheelgate.config.webhooks import Webhook
 from wheelgate.core.units import DAY, GIB, MIB, Duration, Size
 
-DERIVED = ("revision",)
-"""The fields of Settings that are no settings."""
+DERIVED = ("revision", "indexes_file", "own", "uses_default_netrc")
+"""The fields that are worked out, and that nobody can write."""
 
 
 class RateLimits(Struct, frozen=True, kw_only=True):
@@ -75,13 +75,18 @@ class Settings(Struct, frozen=True, kw_only=True, dict=True):
     redis_file: Path | None = None
 
     ca_file: Path | None = None
+    secrets_dir: Path | None = None
 
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     access_log: bool = False
 
     revision: int = 0
-    """Of the applied settings; 0 for a file's or the built-in ones. Nobody can write it."""
+    """Of the applied settings; 0 for a file's or the built-in ones."""
+    indexes_file: Path | None = None
+    """The node's own file, if it names indexes."""
+    own: "Settings | None" = None
+    """Beneath applied settings, those that the node loaded."""
 
     @cached_property
     def graph(self) -> IndexGraph:

@@ -19,6 +19,8 @@ class Webhook(Struct, frozen=True, kw_only=True):
     """A receiver of events."""
 
     url: str
+    url_file: Path | None = None
+    """Where `url` was read from, for one that is a secret."""
     secret: str | None = None
     secret_file: Path | None = None
     secret_env: str | None = None

@@ -68,6 +68,12 @@ class Conflict(WheelgateError):
     status = 409
 
 
+class PreconditionFailed(WheelgateError):
+    """The thing is no longer as the caller last saw it."""
+
+    status = 412
+
+
 class TooLarge(WheelgateError):
     """Input is past a size limit."""
 

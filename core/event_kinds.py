@@ -7,7 +7,7 @@ EventKind = Literal[
     "claim_name", "release_name", "refresh", "purge", "block", "unblock", "waive", "unwaive",
     "token_create", "token_mint", "token_rotate", "token_revoke",
     "user_disable", "user_enable", "user_gone",
-    "settings", "server_key", "bundle_import", "backup_restore",
+    "settings", "settings_apply", "server_key", "bundle_import", "backup_restore",
     "upstream_removal", "exposure", "exposure_dismiss", "follower_behind",
 ]  # fmt: skip
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 from wheelgate.auth.access import Access
 from wheelgate.auth.logins import Logins
@@ -12,6 +13,9 @@ from wheelgate.auth.resolver import PrincipalResolver
 from wheelgate.auth.roles import Roles
 from wheelgate.auth.tokens import Tokens
 from wheelgate.config.settings import Settings
+from wheelgate.config.webhooks import signing_key
+from wheelgate.overlay.registry import Indexes
+from wheelgate.services.settings.in_force import settings_in_force
 from wheelgate.core.counters import Counters, new_counters
 from wheelgate.overlay.builder import build_indexes, plain_client
 from wheelgate.overlay.catalog import Catalog
@@ -21,6 +25,9 @@ from wheelgate.services.releases import Releases
 from wheelgate.store.store import Store, open_store
 from wheelgate.upstream.http.client import without_credentials
 from wheelgate.upstream.pages.negative_cache import NegativeCache
+
+if TYPE_CHECKING:
+    from wheelgate.services.settings.applied import AppliedSettings
 
 DOWNLOAD_GRACE = 2.0
 """How long downloads from upstreams get to finish when the process ends."""
@@ -33,19 +40,24 @@ class App:
     """
 
     def __init__(
-        self, settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
+        self,
+        settings: Settings,
+        store: Store,
+        negative_cache: NegativeCache,
+        counters: Counters,
+        previous: Indexes | None = None,
     ) -> None:
         self.settings = settings
         self.store = store
         self.negative_cache = negative_cache
         self.counters = counters
-        self.indexes = indexes = build_indexes(settings, store, negative_cache, counters)
+        self.indexes = indexes = build_indexes(settings, store, negative_cache, counters, previous)
         self.mirrors = {
             without_credentials(url): plain_client(settings, indexes, url)
             for url in settings.mirrors
         }
         """Clients of the mirrors whose statistics are added to ours."""
-        with_credentials = [
+        self._with_credentials = with_credentials = [
             name for name, each in indexes.clients.items() if each.credentials.exist
         ]
         self.access = Access(settings.graph, with_credentials)
@@ -66,14 +78,42 @@ class App:
         self.indexes.other_clients += providers.clients
         return providers
 
+    @cached_property
+    def applied(self) -> "AppliedSettings":
+        from wheelgate.services.settings.applied import AppliedSettings  # Only admins need it.
+
+        async def try_out(settings: Settings) -> None:
+            await (await self.with_settings(settings).prepare()).indexes.close()
+
+        return AppliedSettings(self.store.db, self.settings, self._with_credentials, try_out)
+
     def with_settings(self, settings: Settings) -> "App":
-        """Another on the same store. Close its indexes when it is no longer needed."""
-        return App(settings, self.store, self.negative_cache, self.counters)
+        """Another on the same store, which borrows what is unchanged.
+
+        Close its indexes when it is no longer needed.
+        """
+        return App(settings, self.store, self.negative_cache, self.counters, self.indexes)
+
+    async def prepare(self) -> Self:
+        """Read whatever else the settings name, so that a fault in it shows now."""
+        try:
+            _ = self.providers
+            for name, webhook in self.settings.webhook.items():
+                signing_key(name, webhook)
+            for advisories in self.indexes.advisories.values():
+                await advisories.refresh()
+        except BaseException:
+            await self.indexes.close()
+            raise
+        return self
 
 
 @asynccontextmanager
-async def open_app(settings: Settings) -> AsyncIterator[App]:
+async def open_app(settings: Settings, own_settings: bool = False) -> AsyncIterator[App]:
+    """`own_settings` leaves applied ones out, so that those which cannot be used can be mended."""
     with closing(open_store(settings)) as store:
+        if not own_settings:
+            settings = await settings_in_force(settings, store.db)
         app = App(settings, store, NegativeCache(settings.redis), new_counters())
         try:
             yield app

@@ -11,6 +11,7 @@ from wheelgate.config.indexes import (
     Policy,
     RemoteSettings,
 )
+from wheelgate.config.named_files import files_named, stamp
 from wheelgate.config.settings import Settings
 from wheelgate.config.validation import check_layer_order
 from wheelgate.core.counters import Counters
@@ -32,6 +33,7 @@ from wheelgate.store.store import Store
 from wheelgate.store.tables import overrides
 from wheelgate.upstream.files.cache import CachedFiles
 from wheelgate.upstream.http.client import Client
+from wheelgate.upstream.http.credentials import netrc_of
 from wheelgate.upstream.index import CachedIndex
 from wheelgate.upstream.pages.cache import PackedPageCache, PageCache
 from wheelgate.upstream.pages.client import UpstreamPageClient
@@ -42,10 +44,17 @@ PACKED_SHARE = 32
 
 
 def build_indexes(
-    settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
+    settings: Settings,
+    store: Store,
+    negative_cache: NegativeCache,
+    counters: Counters,
+    previous: Indexes | None = None,
 ) -> Indexes:
-    """Raises ConfigError. Close the result when it is no longer needed."""
-    builder = _Builder(settings, store, negative_cache, counters)
+    """Raises ConfigError. Close the result when it is no longer needed.
+
+    It borrows the caches and advisories of `previous` whose settings are the same.
+    """
+    builder = _Builder(settings, store, negative_cache, counters, previous)
     for name in settings.graph:
         builder.build(name)
     cached = builder.indexes.cached
@@ -64,9 +73,17 @@ def plain_client(settings: Settings, indexes: Indexes, url: str) -> Client:
 
 class _Builder:
     def __init__(
-        self, settings: Settings, store: Store, negative_cache: NegativeCache, counters: Counters
+        self,
+        settings: Settings,
+        store: Store,
+        negative_cache: NegativeCache,
+        counters: Counters,
+        previous: Indexes | None,
     ) -> None:
+        self._previous = previous
         self._packed = PackedPageCache(settings.memory_cache // PACKED_SHARE)
+        if previous and previous.packed_pages.maxsize == self._packed.maxsize:
+            self._packed = previous.packed_pages
         self.indexes = Indexes(
             settings.graph, settings.offline, self._packed, CachedQuery(store.db, RULES, AdminRules)
         )
@@ -81,6 +98,7 @@ class _Builder:
         served, graph = self.indexes.served, self._settings.graph
         if name not in served:
             index: Index
+            self.indexes.made_from[name] = self._made_from(graph[name])
             match settings := graph[name]:
                 case OverlaySettings():
                     layers = [self.build(layer) for layer in dict.fromkeys(settings.layers)]
@@ -95,6 +113,20 @@ class _Builder:
             served[name] = self._filtered(index, settings)
         return served[name]
 
+    def _made_from(self, settings: IndexSettings) -> object:
+        top = self._settings
+        netrc = netrc_of(settings) if isinstance(settings, RemoteSettings) else None
+        files = [file for file in (*files_named(settings), netrc, top.ca_file) if file]
+        # Applied settings call for advisories without the server's netrc.
+        uses_netrc = bool(settings.policy.advisories_url) and not top.revision
+        shared = top.offline, top.max_cache_size, top.memory_cache, uses_netrc
+        return settings, shared, [(file, stamp(file)) for file in files]
+
+    def _lender(self, name: str) -> Indexes | None:
+        """The previous indexes, if this one is the same there."""
+        old = self._previous
+        return old if old and old.made_from.get(name) == self.indexes.made_from[name] else None
+
     def _clients(self, name: str, settings: RemoteSettings) -> tuple[Client, UpstreamPageClient]:
         top = self._settings
         client = self.indexes.clients[name] = Client(name, settings, top.ca_file, top.offline)
@@ -103,6 +135,12 @@ class _Builder:
         )
 
     def _cached(self, name: str, settings: CachedSettings) -> CachedIndex:
+        if old := self._lender(name):
+            new = self.indexes
+            new.clients[name], new.cached[name] = old.clients[name], old.cached[name]
+            new.sources[name] = new.cached_files[name] = old.cached_files[name]
+            new.borrowed |= {new.clients[name], new.cached[name], new.cached_files[name]}
+            return new.cached[name]
         (client, pages), db, counters = (
             self._clients(name, settings),
             self._store.db,
@@ -133,16 +171,12 @@ class _Builder:
         return FollowedIndex(name, self._store, None if client.offline else selection)
 
     def _filtered(self, index: Index, settings: IndexSettings) -> Index:
-        name, policy, top = index.name, settings.policy, self._settings
+        name, policy = index.name, settings.policy
         evaluator = advisories = None
         if policy != Policy():
             evaluator = PolicyEvaluator(name, policy, settings.kind != "overlay")
         if policy.advisories:
-            url = policy.advisories_url
-            client = plain_client(top, self.indexes, url) if url else None
-            advisories = self.indexes.advisories[name] = Advisories(
-                name, policy, top.data_dir, self._store.temp_dir, client, self._counters
-            )
+            advisories = self.indexes.advisories[name] = self._advisories(name, policy)
         rules, origins = self.indexes.rules, self.indexes.origins(name)
         inspecting = list(self._inspecting_rules(policy))
         return FilteredIndex(
@@ -155,6 +189,19 @@ class _Builder:
             advisories,
             inspecting,
         )
+
+    def _advisories(self, name: str, policy: Policy) -> Advisories:
+        top, clients = self._settings, self.indexes.advisory_clients
+        if old := self._lender(name):
+            if name in old.advisory_clients:
+                clients[name] = old.advisory_clients[name]
+                self.indexes.borrowed.add(clients[name])
+            return old.advisories[name]
+        if url := policy.advisories_url:
+            remote = FollowerSettings(follow=url, uses_default_netrc=not top.revision)
+            clients[name] = Client("", remote, top.ca_file, top.offline)
+        temp_dir = self._store.temp_dir
+        return Advisories(name, policy, top.data_dir, temp_dir, clients.get(name), self._counters)
 
     def _inspecting_rules(self, policy: Policy) -> Iterator[InspectingRule]:
         """Imported late, so that they cost nothing where they are not used."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from wheelgate.config.graph import IndexGraph
 from wheelgate.config.indexes import FollowerSettings
@@ -25,6 +25,8 @@ from wheelgate.upstream.pages.cache import PackedPageCache
 if TYPE_CHECKING:
     from wheelgate.hosted.replication.follower import Follower
 
+T = TypeVar("T")
+
 
 @dataclass
 class Indexes:
@@ -46,6 +48,11 @@ class Indexes:
     clients: dict[str, Client] = field(default_factory=dict)
     """Of the cached indexes and the followers."""
     other_clients: list[Client] = field(default_factory=list)
+    advisory_clients: dict[str, Client] = field(default_factory=dict)
+    made_from: dict[str, object] = field(default_factory=dict)
+    """Each index's settings, and the state of the files that they name."""
+    borrowed: set[object] = field(default_factory=set)
+    """The parts that another reading of the settings has too, and will close."""
 
     def __getitem__(self, name: str) -> Index:
         self.graph[name]  # Raises NotFound.
@@ -85,7 +92,16 @@ class Indexes:
 
     async def close(self, timeout: float = 0) -> None:
         """`timeout` is how long downloads get to finish."""
-        await asyncio.gather(*(files.close(timeout) for files in self.cached_files.values()))
-        await asyncio.gather(*(index.close() for index in self.cached.values()))
-        clients = (*self.clients.values(), *self.other_clients)
+        await asyncio.gather(*(files.close(timeout) for files in self._own(self.cached_files)))
+        await asyncio.gather(*(index.close() for index in self._own(self.cached)))
+        clients = *self._own(self.clients), *self._own(self.advisory_clients), *self.other_clients
         await asyncio.gather(*(client.close() for client in clients))
+
+    def take_over(self, old: "Indexes") -> set[str]:
+        """Become the owner of what was borrowed. Gives the indexes that answer as before."""
+        old.borrowed, self.borrowed = self.borrowed, set()
+        same = {name for name, made in self.made_from.items() if old.made_from.get(name) == made}
+        return {name for name in self.graph if same.issuperset(self.graph.tree(name))}
+
+    def _own(self, parts: dict[str, T]) -> list[T]:
+        return [part for part in parts.values() if part not in self.borrowed]

@@ -25,6 +25,7 @@ _VERBS: dict[EventKind, str] = {
     "user_enable": "enable user",
     "user_gone": "suspend user",
     "settings": "reload settings",
+    "settings_apply": "apply settings",
     "server_key": "make server key",
     "bundle_import": "import bundle",
     "backup_restore": "restore a backup",

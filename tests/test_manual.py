@@ -10,7 +10,7 @@ import pytest
 from wheelgate.config.identity import Ldap, Role, Sso
 from wheelgate.config.indexes import IndexSettings, Policy
 from wheelgate.config.loading import load
-from wheelgate.config.settings import RateLimits, Settings
+from wheelgate.config.settings import DERIVED, RateLimits, Settings
 from wheelgate.core.counters import METRICS
 from wheelgate.gateway.cli import cli
 
@@ -32,7 +32,7 @@ def test_the_reference_has_every_setting_and_no_other():
     sections = (ROOT / "docs/configuration.md").read_text().split("\n## ")[1:]
     structs = [Settings], [RateLimits], get_args(IndexSettings), [Policy], [Role], [Sso], [Ldap]
     for section, each in zip(sections, structs, strict=True):
-        fields = {name for struct in each for name in struct.__struct_fields__}
+        fields = {name for struct in each for name in struct.__struct_fields__} - {*DERIVED}
         cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
         assert sorted(re.findall(r"`(\w+)`", " ".join(cells))) == sorted(fields)
 

@@ -21,7 +21,8 @@ _OPEN = (permissions.anyone, permissions.filtered, permissions.read)
 _TEXT: Json = {"type": "string"}
 _NUMBER: Json = {"type": "integer", "minimum": 1}
 _QUERY: dict[str, Json] = {
-    **dict.fromkeys(("page", "start", "before"), _NUMBER),
+    **dict.fromkeys(("page", "start", "before", "revision"), _NUMBER),
+    **{name: {"type": "boolean"} for name in ("dry_run", "force")},
     "after": {"type": "integer", "minimum": 0},
     "log": {"enum": ["journal", "audit", "events"]},
     "kind": {"enum": list(KINDS)},

@@ -51,6 +51,7 @@ class DiskCache:
         self.entries: LRUCache[Hashable, DiskEntry] = LRUCache(MAX_ENTRIES)
         self._files = files
         self._settings = settings
+        self._digests: dict[str, str] = {}
         self._unwritten: dict[Hashable, tuple[CachedResponse, Label]] = {}
         self._writing: SingleFlight[None] = SingleFlight()
 
@@ -98,20 +99,27 @@ class DiskCache:
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        """Of the settings and the code, either of which can change any page."""
+        """Of the code, which can change any page."""
         folders = (
             Path(__file__).parents[2] / name
             for name in ("formats", "upstream", "overlay", "gateway")
         )
         newest = max(path.stat().st_mtime_ns for each in folders for path in each.rglob("*.py"))
-        return hashlib.sha256(f"{newest} {self._settings.index!r}".encode()).digest()
+        return hashlib.sha256(str(newest).encode()).digest()
 
     def _version(self, found: Lookup, subject: Subject) -> str:
         if found.inputs is None or self._settings.offline:
             return ""
-        return hashlib.sha256(
-            self._fingerprint + repr((found.inputs, found.asked, subject)).encode()
-        ).hexdigest()
+        made_from = self._settings_of(subject.index_name), found.inputs, found.asked, subject
+        return hashlib.sha256(self._fingerprint + repr(made_from).encode()).hexdigest()
+
+    def _settings_of(self, index: str) -> str:
+        """A digest of the settings of an index and its layers. No other's can change its pages."""
+        if index not in self._digests:
+            graph = self._settings.graph
+            layers = [(layer, graph[layer]) for layer in graph.tree(index)]
+            self._digests[index] = hashlib.sha256(repr(layers).encode()).hexdigest()
+        return self._digests[index]
 
     def _note(self, key: Hashable, response: CachedResponse, file: PageFile) -> None:
         self.entries[key] = DiskEntry(DiskEntry(response, file).with_wire(b""), file)

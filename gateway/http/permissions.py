@@ -73,6 +73,11 @@ def project_admin(access: Access, context: RequestContext) -> None:
     context.principal.require(Action.ADMIN, context.index, context.project)
 
 
+def index_admin(access: Access, context: RequestContext) -> None:
+    """Administering the whole index in the path, which need not exist."""
+    context.principal.require(Action.ADMIN, context.index)
+
+
 def admin(access: Access, context: RequestContext) -> None:
     context.principal.require(Action.ADMIN, None)
 

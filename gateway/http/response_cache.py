@@ -1,7 +1,7 @@
 """The response cache: rendered pages and small files, kept while their dependencies hold."""
 
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Container, Coroutine, Hashable
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -115,6 +115,25 @@ class ResponseCache:
                     self.requests.pop(self._view_requests.pop(), None)
             self._view_requests.append(request)
         self.requests[request] = self._views if is_view else self._responses, key, context.path
+
+    def inherit(self, old: "ResponseCache", indexes: Container[str]) -> None:
+        """Keep the responses of these indexes through a reload.
+
+        They are copied, since requests under way still add to the old cache. Which request gets
+        which is learnt anew, since an address may now be another index's.
+        """
+
+        def is_kept(response: CachedResponse) -> bool:
+            subject = response.subject
+            return subject.project is not None and subject.index_name in indexes
+
+        for pool, old_pool in (self._responses, old._responses), (self._views, old._views):
+            for key, response in list(old_pool.items()):
+                if is_kept(response):
+                    _keep(pool, key, response)
+        for key, entry in list(old._disk.entries.items()):
+            if is_kept(entry.response):
+                self._disk.entries[key] = entry
 
     def builds_under_way(self) -> int:
         return len(self._building)

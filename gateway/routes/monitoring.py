@@ -1,7 +1,7 @@
 """Health, readiness and metrics. None of them names a project."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import accumulate
 from types import SimpleNamespace
@@ -40,6 +40,7 @@ class MonitoringRoutes:
         self._shared_counters = counters
         self._settings = settings
         self.is_draining = False
+        self.settings_problem: Callable[[], str | None] = lambda: None
 
     def routes(self) -> list[Route]:
         return [
@@ -62,6 +63,8 @@ class MonitoringRoutes:
             return "This node is about to stop"
         if self._db.is_outdated:
             return str(Outdated())
+        if problem := self.settings_problem():
+            raise Unavailable(problem)
         if time.time() > self._db.confirmed_at + READY_FOR:
             return "The database has not confirmed that this node is current"
         return str(self._db.write_refusal() or "")

@@ -11,6 +11,7 @@ from wheelgate.gateway.api.commands import command_route
 from wheelgate.gateway.api.history import HistoryQueries, HistoryRoutes
 from wheelgate.gateway.api.openapi import openapi_route
 from wheelgate.gateway.api.routes import ApiRoutes
+from wheelgate.gateway.api.settings import SettingsRoutes
 from wheelgate.gateway.app import App
 from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.forwarding import Forwarding
@@ -55,6 +56,7 @@ def management_routes(
         *AccountRoutes(app.tokens, app.people, app.logins, settings).routes(),
         *BlockRoutes(app.blocks, settings.idle_timeout).routes(),
         command_route(app),
+        *SettingsRoutes(app.applied, settings.idle_timeout).routes(),
         *_event_routes(db, middleware),
         *_history_routes(app, usage, middleware),
     ]

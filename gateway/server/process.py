@@ -16,6 +16,7 @@ from wheelgate.core.actors import Actor
 from wheelgate.core.errors import StorageError, WheelgateError
 from wheelgate.gateway.app import App, open_app
 from wheelgate.gateway.server.banner import print_banner
+from wheelgate.gateway.server.file_watch import INTERVAL, FileWatch
 from wheelgate.gateway.server.instance import prepare, serving
 from wheelgate.gateway.server.listening import listen, listen_together, tls_context
 from wheelgate.gateway.server.logs import set_up_logs
@@ -34,6 +35,7 @@ NEED_RESTART = (
 
 
 def run(source: Source) -> None:
+    files = FileWatch([source.file] if source.file else [])
     settings = source.load()
     set_up_logs(settings)
     configure_runtime()
@@ -43,10 +45,10 @@ def run(source: Source) -> None:
         for listener in listeners:
             stack.enter_context(listener)
         # A parent only passes settings on, and asyncio lets it write to a worker that has died.
-        (asyncio.run if several else uvloop.run)(_serve(settings, source, listeners))
+        (asyncio.run if several else uvloop.run)(_serve(settings, source, listeners, files))
 
 
-async def _serve(settings: Settings, source: Source, listeners: list[socket.socket]) -> None:
+async def _serve(settings: Settings, source: Source, listeners: list[socket.socket], files: FileWatch) -> None:
     is_new = is_new_store(settings)
     with closing(open_store(settings)) as store:
         await require_own_indexes(store.db, source)
@@ -58,8 +60,8 @@ async def _serve(settings: Settings, source: Source, listeners: list[socket.sock
         await note_indexes_file(app.store.db, source)
         await print_banner(app, listeners[0].getsockname()[1], is_new)
         freeze_heap()
-        while await signals.get() == signal.SIGHUP:
-            await _reload(app, source, apply)
+        while cause := await _next_reload(signals, files):
+            await _reload(app, source, apply, cause, files)
 
     if settings.workers == 1:
         async with serving(settings, listeners[0]) as running:
@@ -84,13 +86,28 @@ async def check(settings: Settings) -> Settings:
     return settings
 
 
+async def _next_reload(signals: asyncio.Queue[int], files: FileWatch) -> str | None:
+    """What asks for it: "signal" or "file". None when the server is to stop."""
+    while not files.has_settled():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(INTERVAL):
+                number = await signals.get()
+            files.mark_read()
+            return "signal" if number == signal.SIGHUP else None
+    return "file"
+
+
 async def _reload(
     app: App,
     source: Source,
     apply: Callable[[Settings], Awaitable[None]],
+    cause: str,
+    files: FileWatch,
 ) -> None:
     try:
         new, started = source.load(), app.settings
+        if not files.is_as_read():  # It is being written again, and will be read when still.
+            return
         fixed = {key: getattr(started, key) for key in NEED_RESTART}
         if bool(new.tls_cert) != bool(started.tls_cert):
             fixed |= {"tls_cert": started.tls_cert, "tls_key": started.tls_key}
@@ -105,4 +122,4 @@ async def _reload(
     )
     with suppress(StorageError):
         await note_indexes_file(app.store.db, source)
-        await app.store.db.write(events.record, "settings", Actor("signal"))
+        await app.store.db.write(events.record, "settings", Actor(cause))

@@ -1,5 +1,6 @@
 """The HTTP side of the wiring: every route, the dispatcher and the fast path."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from wheelgate.auth.authenticator import Authenticator
@@ -65,6 +66,9 @@ class Site:
         self.handle = Dispatcher(self.router, *shared, app.counters, self._sessions.holder).handle
         self._fast_path = FastPath(self.responses, *shared, usage, app.counters)
         self.fast_path = self._fast_path.respond
+
+    def report_when_not_ready(self, problem: Callable[[], str | None]) -> None:
+        self._monitoring.settings_problem = problem
 
     def drain(self) -> None:
         self._monitoring.is_draining = True

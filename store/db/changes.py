@@ -7,7 +7,7 @@ eight bytes of shared memory. A request compares that with the last change its p
 import mmap
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -117,11 +117,13 @@ class DependencyTracker:
             WeakValueDictionary()
         )
 
-    def watch(self, scope: str, project: str = "") -> CacheDependency:
+    def watch(
+        self, scope: str, project: str = "", new: Callable[[], CacheDependency] = CacheDependency
+    ) -> CacheDependency:
         """A dependency. Take it before reading what it covers, or a change can fall between."""
         dependency = self._dependencies.get((scope, project))
         if dependency is None:
-            dependency = self._dependencies[scope, project] = CacheDependency()
+            dependency = self._dependencies[scope, project] = new()
         return dependency
 
     def reset(self, seen: int) -> None:

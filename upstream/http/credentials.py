@@ -43,6 +43,12 @@ def _version_of(file: Path | None) -> tuple[int, int, int] | None:
     return status and (status.st_ino, status.st_mtime_ns, status.st_size)
 
 
+def netrc_of(settings: RemoteSettings) -> Path | None:
+    default = Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))  # noqa: PTH111
+    is_usable = settings.uses_default_netrc and os.access(default, os.R_OK)
+    return settings.netrc or (default if is_usable else None)
+
+
 class Credentials:
     """The Authorization header for each origin, read again whenever its file changes."""
 
@@ -50,8 +56,7 @@ class Credentials:
         self._name = name
         self._settings = settings
         self._urls = [URL(url) for url in settings.urls]
-        default = Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))  # noqa: PTH111
-        self._netrc = settings.netrc or (default if os.access(default, os.R_OK) else None)
+        self._netrc = netrc_of(settings)
         self._file = settings.password_file or settings.token_file or self._netrc
         self._version = _version_of(self._file)
         self._logins: dict[str, tuple[str, str]] = {}

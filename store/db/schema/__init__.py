@@ -11,11 +11,11 @@ from sqlalchemy import (
     Text,
 )
 
-from wheelgate.store.db.schema import event_log, history, provenance  # noqa: F401 (adds tables)
+from wheelgate.store.db.schema import applied, event_log, history, provenance  # noqa: F401
 from wheelgate.store.db.schema.columns import Id, key, required
 from wheelgate.store.db.schema.columns import tables as tables
 
-REVISION = "0007"
+REVISION = "0008"
 
 
 journal = Table(

@@ -1,0 +1,1 @@
+"""Applied settings: one versioned document in the database."""
