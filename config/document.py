@@ -60,7 +60,9 @@ def laid_over(own: Settings, document: Table, revision: int, checked: bool = Tru
             for name, each in table.get(group, {}).items():
                 _check_table(each, f"{group}.{name}", own.secrets_dir)
                 if group != "index" and name in getattr(own, group):
-                    raise ConfigError(f"{group}.{name} is in this node's own settings too; keep one")
+                    raise ConfigError(
+                        f"{group}.{name} is in this node's own settings too; keep one"
+                    )
         read_webhook_urls(table)
     else:
         table.pop("webhook", None)

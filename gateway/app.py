@@ -14,14 +14,14 @@ from wheelgate.auth.roles import Roles
 from wheelgate.auth.tokens import Tokens
 from wheelgate.config.settings import Settings
 from wheelgate.config.webhooks import signing_key
-from wheelgate.overlay.registry import Indexes
-from wheelgate.services.settings.in_force import settings_in_force
 from wheelgate.core.counters import Counters, new_counters
 from wheelgate.overlay.builder import build_indexes, plain_client
 from wheelgate.overlay.catalog import Catalog
+from wheelgate.overlay.registry import Indexes
 from wheelgate.services.blocks import Blocks
 from wheelgate.services.explain import Explainer
 from wheelgate.services.releases import Releases
+from wheelgate.services.settings.in_force import settings_in_force
 from wheelgate.store.store import Store, open_store
 from wheelgate.upstream.http.client import without_credentials
 from wheelgate.upstream.pages.negative_cache import NegativeCache

@@ -22,7 +22,9 @@ def json_response(value: object, status: int = 200) -> web.Response:
     return web.Response(status=status, body=msgspec.json.encode(value), headers=headers)
 
 
-async def json_body(context: RequestContext, shape: type[T], idle_timeout: float, limit: Size = MAX_BODY) -> T:
+async def json_body(
+    context: RequestContext, shape: type[T], idle_timeout: float, limit: Size = MAX_BODY
+) -> T:
     body = await small_body(context.request, limit, idle_timeout)
     try:
         return msgspec.json.decode(body.strip() or b"{}", type=shape)

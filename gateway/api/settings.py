@@ -101,7 +101,10 @@ class SettingsRoutes:
         )
 
     async def rollback(self, context: RequestContext) -> web.StreamResponse:
-        asked, who = await json_body(context, RollbackRequest, self._idle_timeout), context.principal
+        asked, who = (
+            await json_body(context, RollbackRequest, self._idle_timeout),
+            context.principal,
+        )
         return json_response(
             await self._applied.rollback(who, asked.revision, asked.dry_run, asked.force)
         )

@@ -20,6 +20,10 @@ def cli(url: str | None) -> None:
 
 cli.add_lazy_commands(
     {
+        "apply": (
+            "apply:apply",
+            "Put a file's indexes, roles and webhooks in force on every node.",
+        ),
         "backup": ("backup:backup", "Copy the whole store to a directory, and back."),
         "block": (
             "blocks:block",
@@ -75,6 +79,10 @@ cli.add_lazy_commands(
         "report": ("report:report", "List what is in use, with licences and advisories."),
         "restore": ("releases:restore", "Undo a delete or a hide, whichever there was."),
         "serve": ("serve:serve", "Run the gateway."),
+        "settings": (
+            "apply:settings",
+            "Show the applied settings and their history, and roll them back.",
+        ),
         "token": ("token:token", "Create, list, rotate and revoke access tokens."),
         "unblock": ("blocks:unblock", "End a block."),
         "undelete": ("releases:undelete", "Undo a delete."),

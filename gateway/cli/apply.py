@@ -4,12 +4,12 @@ from typing import BinaryIO
 
 import click
 
-from wheelgate.auth.principals import OPERATOR
 from wheelgate.config.document import MAX_DOCUMENT
 from wheelgate.core.errors import Invalid, TooLarge
 from wheelgate.gateway.cli.app_runner import with_app
 from wheelgate.gateway.cli.base import Command, Group, StoreUse
-from wheelgate.gateway.cli.output import json_option, print_json, print_table
+from wheelgate.gateway.cli.caller import caller
+from wheelgate.gateway.cli.output import echo, json_option, print_json, print_table
 from wheelgate.services.settings.applied import SettingsChange
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
@@ -34,7 +34,7 @@ def apply(file: BinaryIO, dry_run: bool, force: bool, as_json: bool) -> None:
             "The settings are not UTF-8; save them as UTF-8 (PowerShell's > writes UTF-16)"
         ) from error
     change = with_app(
-        lambda app: app.applied.apply(OPERATOR, text, dry_run, force), own_settings=True
+        lambda app: app.applied.apply(caller(), text, dry_run, force), own_settings=True
     )
     _print_change(change, dry_run, as_json)
 
@@ -49,18 +49,18 @@ def settings() -> None:
 @json_option
 def show(revision: int | None, as_json: bool) -> None:
     """Print the settings in force, or an earlier revision, as TOML."""
-    view = with_app(lambda app: app.applied.show(OPERATOR, revision), own_settings=True)
+    view = with_app(lambda app: app.applied.show(caller(), revision), own_settings=True)
     if as_json:
         print_json(view)
     else:
-        click.echo(f"# Revision {view.revision} ({view.source})\n{view.document}", nl=False)
+        echo(f"# Revision {view.revision} ({view.source})\n{view.document.rstrip()}")
 
 
 @settings.command(store=StoreUse.REQUIRES, epilog="Example: wheelgate settings history")
 @json_option
 def history(as_json: bool) -> None:
     """List the revisions, newest first."""
-    found = with_app(lambda app: app.applied.history(OPERATOR), own_settings=True)
+    found = with_app(lambda app: app.applied.history(caller()), own_settings=True)
     if as_json:
         print_json(found)
     else:
@@ -76,7 +76,7 @@ def history(as_json: bool) -> None:
 def rollback(revision: int, dry_run: bool, force: bool, as_json: bool) -> None:
     """Apply an earlier revision again, as a new one."""
     change = with_app(
-        lambda app: app.applied.rollback(OPERATOR, revision, dry_run, force), own_settings=True
+        lambda app: app.applied.rollback(caller(), revision, dry_run, force), own_settings=True
     )
     _print_change(change, dry_run, as_json)
 
@@ -86,12 +86,12 @@ def _print_change(change: SettingsChange, dry_run: bool, as_json: bool) -> None:
         print_json(change)
         return
     if change.difference:
-        click.echo(f"{change.difference}\n")
+        echo(f"{change.difference}\n")
     for text in change.consequences:
-        click.echo(f"* {text}{' (needs --force)' * (dry_run and text in change.needs_force)}")
+        echo(f"* {text}{' (needs --force)' * (dry_run and text in change.needs_force)}")
     if change.applied:
-        click.echo(f"Applied revision {change.revision}")
+        echo(f"Applied revision {change.revision}")
     elif dry_run:
-        click.echo("The settings are good; nothing was applied")
+        echo("The settings are good; nothing was applied")
     else:
-        click.echo(f"Nothing to change: this is revision {change.revision}")
+        echo(f"Nothing to change: this is revision {change.revision}")

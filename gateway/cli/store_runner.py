@@ -14,6 +14,7 @@ from wheelgate.gateway.cli.base import Command, StoreUse
 from wheelgate.gateway.cli.caller import remote_caller
 from wheelgate.gateway.cli.settings import settings_source
 from wheelgate.gateway.server.runtime import freeze_heap
+from wheelgate.services.settings.in_force import settings_in_force
 from wheelgate.services.store_guards import is_new_store
 from wheelgate.store.store import Store, open_store
 
@@ -42,6 +43,6 @@ def with_store(work: Callable[[Settings, Store], Awaitable[T]]) -> T:
 
     async def run(settings: Settings) -> T:
         with closing(open_store(settings)) as store:
-            return await work(settings, store)
+            return await work(await settings_in_force(settings, store.db), store)
 
     return run_with_settings(settings_source(), run)

@@ -8,18 +8,17 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
+from msgspec.structs import asdict
 
 from wheelgate.config.settings import Settings
-from msgspec.structs import asdict
 from wheelgate.core.errors import StorageError, Unavailable
-from wheelgate.gateway.http.errors import error_response
-from wheelgate.gateway.server.reloading import Reloader
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
-from wheelgate.gateway.server.admin_token import read_admin_token
+from wheelgate.gateway.http.errors import error_response
 from wheelgate.gateway.server.jobs import start_jobs
 from wheelgate.gateway.server.listening import BACKLOG, public_names_context, tls_context
+from wheelgate.gateway.server.reloading import Reloader
 from wheelgate.gateway.server.shared_counters import SharedCounters
 from wheelgate.gateway.server.site import Site
 from wheelgate.services.usage import Usage

@@ -48,7 +48,9 @@ def run(source: Source) -> None:
         (asyncio.run if several else uvloop.run)(_serve(settings, source, listeners, files))
 
 
-async def _serve(settings: Settings, source: Source, listeners: list[socket.socket], files: FileWatch) -> None:
+async def _serve(
+    settings: Settings, source: Source, listeners: list[socket.socket], files: FileWatch
+) -> None:
     is_new = is_new_store(settings)
     with closing(open_store(settings)) as store:
         await require_own_indexes(store.db, source)

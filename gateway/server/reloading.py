@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from wheelgate.config.named_files import files_named
 from wheelgate.config.settings import Settings
-from msgspec.structs import replace
 from wheelgate.config.text import read_text
 from wheelgate.config.webhooks import check_webhooks
 from wheelgate.core.errors import StorageError, Unavailable, WheelgateError

@@ -115,7 +115,9 @@ def _moves(
             moves[was.get(name), now.get(name)].append(name)
     for (source, target), names in moves.items():
         if target is None:
-            text = f"In {place}, {source} no longer owns {_some(names)}, so a later layer may answer"
+            text = (
+                f"In {place}, {source} no longer owns {_some(names)}, so a later layer may answer"
+            )
             yield Consequence(text, True)
         else:
             taken = f" from {source}" if source else ""

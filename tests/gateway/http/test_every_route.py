@@ -45,6 +45,9 @@ def table(upstream):
             "/-/api/exposures",
             "/-/api/events",
             "/-/api/blocks",
+            "/-/api/settings",
+            "/-/api/settings/history",
+            "/-/api/indexes/local",
             "/-/api/waivers",
             "/-/login",
             f"{API}/explain",
@@ -105,6 +108,12 @@ def table(upstream):
             ("POST", f"/-/api/{verb}", {}, (401, 403, 400))
             for verb in ("block", "unblock", "waive", "unwaive", "purge", "exposures/dismiss")
         ),
+        *(
+            ("POST", f"/-/api/settings/{verb}", {}, (401, 403, 400))
+            for verb in ("apply", "rollback")
+        ),
+        ("PUT", "/-/api/indexes/other", {}, (401, 403, 400)),
+        ("DELETE", "/-/api/indexes/other", {}, (401, 403, 409)),
         ("GET", "/-/search/", {}, (301, 301, 301)),
         *(
             ("POST", f"/main/osv/v1/{path}", {}, (401, 403, 503))
