@@ -24,6 +24,7 @@ from wheelgate.gateway.cli.saved_logins import SavedLogin
 from wheelgate.store.store import DATABASE_FILE
 
 SCRIPT = [
+    *("settings show", "settings history", "settings rollback 1", "apply indexes.toml"),
     "import other ORIGIN/local/simple/ --own *",
     *("block lib==1.0 --reason Bad", "block --list", "exposures", "unblock lib==1.0"),
     *("waive main lib --for 1d --reason Fix", "waive --list", "unwaive main lib"),
@@ -70,7 +71,8 @@ async def called(gate, *arguments, token=..., **fields):
 
 
 @pytest.fixture
-async def filled(serve, upstream):
+async def filled(serve, upstream, laptop):
+    (laptop / "indexes.toml").write_text("[index.team]\nhosted = true")
     upstream.add(lib := wheel("lib"))
     origin = await serve(local="anonymous_read = true")
     await origin.publish(wheel("copied"))
@@ -131,7 +133,12 @@ async def test_an_admin_gets_what_the_operator_gets_and_events_name_them(filled,
         here = await wheelgate(*line.split(), "--config", twin / "wheelgate.toml")
         assert steady(await remotely(filled, line)) == steady(here), line
         failed |= {line: here[2]} if here[0] else {}
-    assert set(failed) == {"release-name local acme", *MISTAKES}
+    assert set(failed) == {
+        "release-name local acme",
+        "settings rollback 1",
+        "apply indexes.toml",
+        *MISTAKES,
+    }
     assert rows(filled, f"SELECT DISTINCT actor FROM events WHERE id > {before}") == [(name,)]
 
 
@@ -208,6 +215,23 @@ async def test_an_import_uses_the_client_s_secrets_and_never_the_server_s(
     assert "Cannot read absent" in (await remotely(gate, f"{line} --token-file absent"))[2]
     (laptop / "secret").write_bytes(b"x" * 2_000_000)
     assert "too large" in (await remotely(gate, f"{line} --token-file secret"))[2]
+
+
+async def test_settings_are_applied_from_the_client_s_file(serve, upstream, laptop):
+    gate = await serve("offline = true", env={"WHEELGATE_UPSTREAM": upstream.url})
+    (laptop / "team.toml").write_bytes(b"\xef\xbb\xbf[index.team]\r\nhosted = true\r\n")
+    assert await called(gate, "apply", str(laptop / "team.toml")) == (None, "")
+    assert "nothing was applied" in (await remotely(gate, "apply team.toml --dry-run"))[1]
+    assert "Applied revision 1" in (await remotely(gate, "apply team.toml"))[1]
+    await eventually(lambda: gate.is_ok("/team/simple/"))
+    assert (await remotely(gate, "token create ci --grant read:team:*"))[0] == 0
+    text = "[index.team]\nhosted = true\n[index.more]\nhosted = true"
+    words, env = ["--url", gate.base, "apply", "-"], {"WHEELGATE_TOKEN": gate.admin}
+    piped = await asyncio.to_thread(CliRunner().invoke, cli, words, input=text, env=env)
+    assert "Applied revision 2" in piped.stdout
+    assert "Applied revision 3" in (await remotely(gate, "settings rollback 1"))[1]
+    for line in ("settings show", "settings history"):
+        assert await remotely(gate, line) == await wheelgate(*line.split(), "--config", gate.file)
 
 
 async def test_which_store_a_command_uses(gate, laptop):

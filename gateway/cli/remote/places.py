@@ -9,9 +9,10 @@ REMOTE = {
     *("release-name", "prune", "gc", "unpin", "misses", "check", "bundle status", "import"),
     *("token create", "token list", "token rotate", "token revoke"),
     *("user list", "user disable", "user enable", "mirror sync", "mirror rollover"),
+    *("apply", "settings show", "settings history", "settings rollback"),
 }
 """These run on the server. Each gives `caller()` to a service that authorises it."""
-SENDS_FILES = {"import"}
+SENDS_FILES = {"apply", "import"}
 """For no other does the client give the server a file or a variable that it asks for."""
 STORELESS = {
     *("login", "logout", "completion", "key create", "ca create", "mirror verify"),
