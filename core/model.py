@@ -181,6 +181,8 @@ class ListQuery(Struct):
     reserved: tuple[NameSet, ...] = ()
     """Names that a public layer leaves out."""
     snapshot: "dict[str, ProjectList]" = field(default_factory=dict)
+    waived: tuple[Callable[[NormalizedName], bool], Dependencies] | None = None
+    """Whether the index that was asked has a waiver for a name, and while that holds."""
 
 
 class ProjectList(Struct, frozen=True):
@@ -190,12 +192,19 @@ class ProjectList(Struct, frozen=True):
     """Names and their serials. Lazy, since PyPI has most of a million."""
     serial: int | None
     dependencies: Dependencies = ()
+    owners: "tuple[tuple[LayerScope, ProjectList], ...]" = ()
+    """The unfiltered lists of the hosted and private layers."""
+    withheld: frozenset[NormalizedName] = frozenset()
+    """Names that one of those owns and a rule refuses, which no later layer may supply."""
+
+    def owned(self, scope: "LayerScope") -> "ProjectList":
+        return replace(self, owners=((scope, self),))
 
     def without(self, unwanted: Callable[[NormalizedName], object]) -> "ProjectList":
         def entries() -> Iterable[tuple[NormalizedName, int | None]]:
             return (entry for entry in self.entries() if not unwanted(entry[0]))
 
-        return ProjectList(entries, self.serial, self.dependencies)
+        return replace(self, entries=entries)
 
 
 class Index(Protocol):

@@ -12,6 +12,7 @@ from wheelgate.core.model import (
     UPLOADED,
     Content,
     File,
+    LayerScope,
     ListQuery,
     Lookup,
     Page,
@@ -91,7 +92,7 @@ class HostedIndex:
             head, catalogs = await self._db.read(hosted.catalogs, {self.name, *query.hosted})
             for name, entries in catalogs.items():
                 query.snapshot[name] = ProjectList(entries.__iter__, head, dependencies)
-        return query.snapshot[self.name]
+        return query.snapshot[self.name].owned(LayerScope.HOSTED)
 
     async def open(self, project: NormalizedName, file: File) -> Content:
         content = await self._store.blobs.open(file.hashes["sha256"], file.size or 0)

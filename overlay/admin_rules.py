@@ -87,3 +87,10 @@ class AdminRules:
     def waivers(self, index: str, project: NormalizedName) -> list[Waiver]:
         found = (self._waivers.get((index, rule.text)) for rule in self._waived.of(project))
         return sorted(each for each in found if each and each.expires_at > time.time())
+
+    def waived_names(self, index: str) -> tuple[Callable[[NormalizedName], bool], set[float]]:
+        """A test of whether the index has a waiver for a name, and when its waivers end."""
+        now = time.time()
+        live = [w for (on, _), w in self._waivers.items() if on == index and w.expires_at > now]
+        waived = Rules({waiver.rule for waiver in live})
+        return lambda name: bool(waived.of(name)), {waiver.expires_at for waiver in live}

@@ -92,10 +92,15 @@ class Overlay:
                         yield name, serial if self.domain else None
                         if listed is not lists[-1]:
                             seen.add(name)
+                seen.update(name for name in listed.withheld if name not in self._merge)
 
         serial = compose(self.domain, (listed.serial for listed in lists))
         return ProjectList(
-            entries, serial, tuple(s for listed in lists for s in listed.dependencies)
+            entries,
+            serial,
+            tuple(each for listed in lists for each in listed.dependencies),
+            tuple(each for listed in lists for each in listed.owners),
+            frozenset(name for listed in lists for name in listed.withheld),
         )
 
 

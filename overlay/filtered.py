@@ -1,5 +1,6 @@
 """The decorator that applies blocks, and an index's policy, waivers, hidden files and yanks."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,14 +11,25 @@ from wheelgate.config.rules import parse_rule
 from wheelgate.core.batches import yielding
 from wheelgate.core.cpu import compute
 from wheelgate.core.invalidation import CacheDependency
-from wheelgate.core.model import Exclusion, File, Index, ListQuery, Lookup, Page, ProjectList, Query
+from wheelgate.core.model import (
+    Exclusion,
+    File,
+    Index,
+    LayerScope,
+    ListQuery,
+    Lookup,
+    Page,
+    ProjectList,
+    Query,
+)
+from wheelgate.core.names import NormalizedName
 from wheelgate.formats.osv import Advisory
 from wheelgate.overlay.admin_rules import AdminRules, Origins, ProjectBlocks, citation
 from wheelgate.overlay.advisories import Advisories
 from wheelgate.overlay.inspection import InspectingRule, every_file
 from wheelgate.overlay.policy import PolicyEvaluator
 from wheelgate.store.db.cached_query import CachedQuery
-from wheelgate.store.db.changes import LOCAL
+from wheelgate.store.db.changes import LOCAL, RULES
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables.overrides import ByProject, Override
 
@@ -131,8 +143,29 @@ class FilteredIndex:
         return _filter_files(found, page, decide)
 
     async def projects(self, query: ListQuery) -> ProjectList:
-        listed = await self._inner.projects(query)
-        return listed.without(self._evaluator.refusal) if self._evaluator else listed
+        evaluator, waived = self._evaluator, query.waived
+        if waived is None:
+            changed = self._db.watch(RULES)
+            has_waiver, ends = (await self._rules.get()).waived_names(self.name)
+            waived = has_waiver, (changed, *map(CacheDependency, ends))
+        listed = await self._inner.projects(replace(query, waived=waived))
+        if evaluator is None or not evaluator.may_refuse:
+            return listed
+        is_waived, dependencies = waived
+        listed = replace(listed, dependencies=(*listed.dependencies, *dependencies))
+
+        def refusal(name: NormalizedName) -> tuple[str, LayerScope] | None:
+            return evaluator.refusal(name) and evaluator.refusal(name, is_waived(name))
+
+        def withheld() -> frozenset[NormalizedName]:
+            return listed.withheld.union(
+                name
+                for scope, owner in listed.owners
+                for name, _ in yielding(owner.entries())
+                if (refused := refusal(name)) and scope <= refused[1]
+            )
+
+        return replace(listed.without(refusal), withheld=await asyncio.to_thread(withheld))
 
 
 def _before(first: Exclusion, second: File | Exclusion | None) -> Exclusion:

@@ -40,6 +40,7 @@ class PolicyEvaluator:
         self._has_own_files = has_own_files
         self._allow = None if policy.allow is None else Rules(policy.allow)
         self._deny = Rules(policy.deny)
+        self.may_refuse = bool(policy.deny) or policy.allow is not None
         self._exempt = Rules(policy.min_age_exempt)
         self._as_of = cutoff(policy.as_of) if policy.as_of else None
         tags = "|".join(fnmatch.translate(tag.lower()) for tag in policy.wheel_tags)

@@ -139,7 +139,9 @@ class CachedIndex:
 
     async def projects(self, query: ListQuery) -> ProjectList:
         listed = await self._all_projects()
-        for reserved in query.reserved if self._reach is LayerScope.PUBLIC else ():
+        if self._reach is LayerScope.PRIVATE:
+            return listed.owned(self._reach)
+        for reserved in query.reserved:
             listed = listed.without(reserved.__contains__)
         return listed
 

@@ -1,9 +1,10 @@
 """A follower's copy, as an index."""
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from wheelgate.core.errors import Unavailable
-from wheelgate.core.model import LayerScope, Lookup, Page, Query
+from wheelgate.core.model import LayerScope, ListQuery, Lookup, Page, ProjectList, Query
 from wheelgate.hosted.index import HostedIndex
 from wheelgate.hosted.replication.selection import Selection
 from wheelgate.store.db.changes import LOCAL
@@ -29,6 +30,10 @@ class FollowedIndex(HostedIndex):
             return Lookup(dependencies, inputs=())
         layers = (self.name,)
         return Lookup(dependencies, page, layers, public_copies=layers if is_public else ())
+
+    async def projects(self, query: ListQuery) -> ProjectList:
+        # Some of its names may be public, and those withhold nothing from a later layer.
+        return replace(await super().projects(query), owners=())
 
     def _read_copy(self, connection: Connection, query: Query) -> tuple[Page | None, bool]:
         page = self._read(connection, query)
