@@ -32,6 +32,9 @@ class _IndexVerdict:
         # A hosted file that an earlier layer shadows is still ours, and no rule is against it.
         self._may_be_shadowed = not is_cached and index != layer
 
+    def serves(self, filename: str) -> bool:
+        return not self.refusal and self.served.get(filename) == self._layer
+
     def reason(self, filename: str) -> str | None:
         """Why it does not serve the file, if it does not."""
         source, rule = self.served.get(filename), self.rules.get(filename)
@@ -73,7 +76,8 @@ class Decision:
 
     def blocking(self, filename: str) -> list[str]:
         """The indexes that serve nothing under this filename."""
-        return [v.index for v in self._views if v.reason(filename) and filename not in v.served]
+        verdicts = {verdict.index: verdict for verdict in (*self._views, self._own)}.values()
+        return [v.index for v in verdicts if v.reason(filename) and filename not in v.served]
 
     def is_unchecked(self, filename: str) -> bool:
         """Offline, a file that is not cached is left off the page before policy sees it."""
@@ -84,6 +88,8 @@ class Decision:
         return not self.is_refused and "(on_removal of " in self._own.rules.get(filename, "")
 
     def _reason(self, views: list[_IndexVerdict], filename: str) -> str | None:
+        if any(view.serves(filename) for view in views):
+            return None  # A waiver on an overlay can lift the layer's own rule.
         reasons = [view.reason(filename) for view in views]
         return reasons[0] if all(reasons) else self._own.reason(filename)
 
@@ -105,6 +111,11 @@ class ExportPolicy:
     def views(self, layer: str) -> list[str]:
         """The indexes that judge a layer's files."""
         return [name for name in self._entrances if layer in self.trees[name]] or [layer]
+
+    def path(self, index: str, layer: str) -> list[str]:
+        """The indexes through which `index` first asks a layer, with both ends."""
+        below = (name for name in self.indexes.graph.layers(index) if layer in self.trees[name])
+        return [index] if index == layer else [index, *self.path(next(below), layer)]
 
     def chosen(self, layer: str) -> list[str]:
         """Those of them that are being exported."""

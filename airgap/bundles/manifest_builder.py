@@ -250,7 +250,7 @@ class ManifestBuilder:
             return
         blocking = decision.blocking(filename)
         for index in blocking:
-            if any(index in policy.trees[view] for view in views if view not in blocking):
+            if any(index in policy.path(view, layer) for view in views if view not in blocking):
                 self.warnings.append(
                     f"{index} blocks {filename}, but an overlay above it serves that file; "
                     f"give {index} the same policy on the far side"

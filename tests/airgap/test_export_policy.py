@@ -143,3 +143,21 @@ async def test_a_file_cached_before_a_licence_was_denied_is_not_exported(gap, up
     await gap.near.restart(standard(upstream.url, main=policy))
     await gap.carry("1.tar")
     assert await gap.far.versions("licensed") == ["1"]
+
+
+async def test_a_waiver_on_an_overlay_carries_what_its_layer_holds_back(gap):
+    await gap.configure('[index.pypi.policy]\nmin_age = "7d"')
+    waiver = {"index": "main", "rule": "lib==2.0", "for": "1d", "reason": "The fix"}
+    assert (await gap.near.request("POST", "/-/api/waive", json=waiver)).status < 300
+    (warning,) = (await report(*gap.exporting("one.tar")))["warnings"]
+    assert warning.startswith(f"pypi blocks {NEW.filename}, but an overlay above it serves")
+    await report(*gap.importing("one.tar"))
+    assert await served(gap) == [OLD, NEW, OURS]
+
+
+async def test_an_inner_overlay_hides_what_the_outer_one_has_from_an_earlier_layer(gap, upstream):
+    more = '[index.outer]\nlayers = ["local", "main"]\n'
+    await gap.configure(more + '[index.main.policy]\ndeny = ["ours==1.0"]')
+    await gap.far.restart(standard(upstream.url, top="offline = true", more=more))
+    await carry(gap, "one.tar")
+    assert [await served(gap), await served(gap, "outer")] == [[OLD, NEW], [OLD, NEW, OURS]]
