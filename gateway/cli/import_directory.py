@@ -1,6 +1,5 @@
 """wheelgate import"""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -93,7 +92,7 @@ def _remote_settings(url: str, options: dict[str, Any]) -> CachedSettings:
             )
         if client and (variable := given.pop(f"{key}_env", None)):
             given[key] = client.variable(variable).strip("\r\n")
-    return CachedSettings(upstream=(url,), netrc=Path(os.devnull) if client else None, **given)
+    return CachedSettings(upstream=(url,), uses_default_netrc=client is None, **given)
 
 
 def _text(name: str, content: bytes) -> str:

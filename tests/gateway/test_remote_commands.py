@@ -223,8 +223,8 @@ async def test_settings_are_applied_from_the_client_s_file(serve, upstream, lapt
     assert await called(gate, "apply", str(laptop / "team.toml")) == (None, "")
     assert "nothing was applied" in (await remotely(gate, "apply team.toml --dry-run"))[1]
     assert "Applied revision 1" in (await remotely(gate, "apply team.toml"))[1]
-    await eventually(lambda: gate.is_ok("/team/simple/"))
     assert (await remotely(gate, "token create ci --grant read:team:*"))[0] == 0
+    assert await gate.is_ok("/team/simple/")
     text = "[index.team]\nhosted = true\n[index.more]\nhosted = true"
     words, env = ["--url", gate.base, "apply", "-"], {"WHEELGATE_TOKEN": gate.admin}
     piped = await asyncio.to_thread(CliRunner().invoke, cli, words, input=text, env=env)
