@@ -23,6 +23,7 @@ from wheelgate.gateway.server.instance import SHUTDOWN_TIMEOUT
 
 pytestmark = pytest.mark.services
 CHART = Path(__file__).parents[2] / "deploy/helm/wheelgate"
+TEAM = "[index.team]\nhosted = true"
 ONE = {"image": {"repository": "registry.example/wheelgate"}}
 SEVERAL = ONE | {
     "replicaCount": 3,
@@ -214,3 +215,15 @@ async def test_what_is_rendered_starts_a_server(shape, request, upstream, tmp_pa
                 assert await gate.is_ok(container[probe]["httpGet"]["path"], token=None)
             await gate.publish(dist)
             assert (await gate.get(dist.path("local"))).body == dist.data
+
+            (tmp_path / "team.toml").write_text(
+                standard(upstream.url, pypi='token_file = "upstream"', more=TEAM)
+            )
+            command = WHEELGATE, "--url", gate.base, "apply", "team.toml"
+            env = {"WHEELGATE_TOKEN": gate.admin}
+            applied = await run(*command, cwd=tmp_path, env=env, check=False)
+            # Indexes in the chart's config are the one source.
+            assert (applied.code == 0) == (shape == "several"), applied.err
+            if shape == "several":
+                await eventually(lambda: gate.is_ok("/team/simple/"))
+                assert "\nwheelgate_settings_revision 1.0" in (await gate.get("/-/metrics")).text
