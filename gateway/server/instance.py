@@ -16,6 +16,7 @@ from wheelgate.core.single_flight import SingleFlight
 from wheelgate.gateway.app import DOWNLOAD_GRACE, App, open_app
 from wheelgate.gateway.http.connection import Server
 from wheelgate.gateway.http.errors import error_response
+from wheelgate.gateway.server.admin_token import read_admin_token
 from wheelgate.gateway.server.jobs import start_jobs
 from wheelgate.gateway.server.listening import BACKLOG, public_names_context, tls_context
 from wheelgate.gateway.server.reloading import Reloader
@@ -126,6 +127,8 @@ async def prepare(app: App) -> App:
     """Read whatever else the settings name, so that a fault in it shows now."""
     if app.settings.public_names:
         public_names_context(app.settings.public_names)
+    if app.settings.admin_token_file:
+        read_admin_token(app.settings.admin_token_file)
     return await app.prepare()
 
 

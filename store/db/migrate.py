@@ -16,7 +16,7 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "alembic_version"
 _versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 _REVISION = select(_versions.c.version_num)
-_NOTICES_FROM = 7
+_NOTICES_FROM = 8
 """The first revision whose servers stop when the database moves past them."""
 _OTHER_SERVERS = text(
     "SELECT count(*) FROM pg_stat_activity "

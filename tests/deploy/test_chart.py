@@ -224,6 +224,8 @@ async def test_what_is_rendered_starts_a_server(shape, request, upstream, tmp_pa
             applied = await run(*command, cwd=tmp_path, env=env, check=False)
             # Indexes in the chart's config are the one source.
             assert (applied.code == 0) == (shape == "several"), applied.err
-            if shape == "several":
+            if shape == "one":
+                assert "wheelgate.toml" in applied.err
+            else:
                 await eventually(lambda: gate.is_ok("/team/simple/"))
                 assert "\nwheelgate_settings_revision 1.0" in (await gate.get("/-/metrics")).text
