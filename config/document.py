@@ -109,7 +109,14 @@ def _as_table(struct: Struct) -> Table:
         key, value = field.name, getattr(struct, field.name)
         if key == "hosted" or (value != field.default and value != {} and key not in DERIVED):
             table[key] = HIDDEN if key in (*_SECRETS, "url") else _as_value(key, value)
+    if _has_lone_username(table):
+        table["username"] = HIDDEN
     return table
+
+
+def _has_lone_username(table: Table) -> bool:
+    """Some indexes take a token as the user name."""
+    return "username" in table and not any(key.startswith("password") for key in table)
 
 
 def _as_value(key: str, value: object) -> object:
@@ -145,6 +152,8 @@ def _values(table: Table, where: str) -> Iterator[tuple[str, str, Any]]:
 
 
 def _check_table(table: Table, name: str, secrets_dir: Path | None) -> None:
+    if _has_lone_username(table):
+        raise ConfigError(f"{name}.username may be a secret, as it has no password_file; use netrc")
     for where, key, value in _values(table, name):
         is_url = key in _URLS and isinstance(value, str)
         if key in _SECRETS or key.endswith("_env"):

@@ -53,6 +53,7 @@ class HostedSettings(_Index, frozen=True, kw_only=True, tag="hosted"):
     hosted: bool = True
     keep_prereleases: Annotated[int, Meta(ge=0)] | None = None
     keep_prereleases_for: Duration = Duration(0)
+    quota: Size | None = None
 
 
 class OverlaySettings(_Index, frozen=True, kw_only=True, tag="overlay"):

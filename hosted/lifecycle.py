@@ -10,7 +10,8 @@ from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, NotFound
 from wheelgate.core.event_kinds import EventKind
 from wheelgate.core.names import NormalizedName, same_version, version_of
-from wheelgate.core.units import DAY
+from wheelgate.core.units import DAY, Size
+from wheelgate.hosted.quotas import require_within
 from wheelgate.hosted.upload import check_new_file
 from wheelgate.store.tables import events, hosted, journal, overrides
 from wheelgate.store.tables.events import NewEvent
@@ -159,6 +160,7 @@ def promote(
     target: str,
     selection: Selection,
     through: str | None = None,
+    quota: Size | None = None,
 ) -> list[str]:
     """Copy all of a release to another index, or none of it, with its upload times and yanks."""
     rows = [row for row in selected(connection, source, selection) if row.deleted_at is None]
@@ -174,6 +176,8 @@ def promote(
         connection, target, selection.project, hosted.summary(connection, source, selection.project)
     )
     hosted.save(connection, *added)
+    if added:
+        require_within(connection, target, quota)
     journal.append(connection, actor, (row.entry("add file") for row in added))
     through = None if through == source else through
     _record(

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from wheelgate.core.actors import Actor
-from wheelgate.core.errors import Conflict, StorageError
+from wheelgate.core.errors import Conflict, StorageError, TooLarge
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.times import iso
-from wheelgate.core.units import KIB
+from wheelgate.core.units import KIB, Size
 from wheelgate.formats.installable import check_requires_python
 from wheelgate.hosted.distributions import Distribution, NotQuick, inspect
+from wheelgate.hosted.quotas import require_within
 from wheelgate.store.blobs import references
 from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.temp_files import Digests
@@ -85,6 +86,7 @@ def _event(row: HostedFile, through: str | None) -> NewEvent:
 class _Sender(NamedTuple):
     actor: Actor
     through: str | None
+    quota: Size | None
 
 
 class _Upload(NamedTuple):
@@ -116,7 +118,7 @@ def _commit(
         row = new.row._replace(upload_time=new.row.upload_time or now)
         key = row.index_name, row.project, row.identity
         if key in unwritten or uploader != sender:
-            add_files(connection, blobs, sender.actor, *unwritten.values(), through=sender.through)
+            _add(connection, blobs, sender, list(unwritten.values()))
             unwritten, sender = {}, uploader
         if admitted := check_new_file(connection, row):
             # A file that comes back has its first upload's attestations, as do its promoted copies.
@@ -126,8 +128,15 @@ def _commit(
             hosted.save_metadata(connection, {row.metadata_sha256: new.metadata})
         are_new.append(admitted is not None)
     if unwritten:
-        add_files(connection, blobs, sender.actor, *unwritten.values(), through=sender.through)
+        _add(connection, blobs, sender, list(unwritten.values()))
     return are_new
+
+
+def _add(connection: Connection, blobs: Blobs, sender: _Sender, files: list[Distribution]) -> None:
+    add_files(connection, blobs, sender.actor, *files, through=sender.through)
+    if sender.quota is not None:
+        for index in {new.row.index_name for new in files}:
+            require_within(connection, index, sender.quota)
 
 
 async def publish(
@@ -143,6 +152,7 @@ async def publish(
     upload_time: str | None = None,
     through: str | None = None,
     attestations: bytes = b"",
+    quota: Size | None = None,
 ) -> bool:
     """Whether the file is new. Either way it is on disk and listed when this returns.
 
@@ -165,7 +175,7 @@ async def publish(
         subject = filename, digests["sha256"]
         document = await asyncio.to_thread(provenance_of_upload, attestations, *subject)
 
-    sender = _Sender(actor, through)
+    sender = _Sender(actor, through, quota)
     try:
         if filename.endswith(".whl") and digests.size <= GROUPED_SIZE:
             with suppress(NotQuick):
@@ -173,7 +183,7 @@ async def publish(
                 return await store.db.grouped(_store, quick)
         alone = _Upload(store.blobs, sender, partial(check, only_if_quick=False))
         return (await _store(store.db, [alone]))[0]
-    except Conflict:
-        with suppress(StorageError):  # The conflict is what the uploader needs to hear of.
+    except (Conflict, TooLarge):
+        with suppress(StorageError):  # The refusal is what the uploader needs to hear of.
             await store.db.write_nondurable(references.release, store.blobs, [digests["sha256"]])
         raise

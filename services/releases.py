@@ -12,6 +12,7 @@ from wheelgate.core.model import LayerScope, Lookup, Query
 from wheelgate.core.names import NormalizedName
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.lifecycle import Selection
+from wheelgate.hosted.quotas import quota_of
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.reasons import clean_reason
 from wheelgate.services.release_changes import PLANS, Act, Plan, Selected
@@ -96,7 +97,13 @@ class Releases:
             if each.file.layer == layer and selection.holds(each.file.filename):
                 raise Blocked(f"{each.file.filename} is blocked: {each.rule}")
         return await self._store.db.write(
-            lifecycle.promote, principal.actor, layer, target, selection, through=source
+            lifecycle.promote,
+            principal.actor,
+            layer,
+            target,
+            selection,
+            through=source,
+            quota=quota_of(self._graph, target),
         )
 
     async def release_name(self, principal: Principal, index: str, project: NormalizedName) -> None:

@@ -18,12 +18,13 @@ from wheelgate.core.errors import Conflict, DiskFull, Invalid, WheelgateError
 from wheelgate.core.times import iso
 from wheelgate.core.units import Size
 from wheelgate.formats.bundles import CachedEntry, Entry, OverrideEntry, PageEntry, RuleEntry
+from wheelgate.hosted.quotas import quota_of, require_within
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs import references
 from wheelgate.store.blobs.copying import Progress
 from wheelgate.store.staging import IMPORT_LOCK, staging
 from wheelgate.store.store import Store
-from wheelgate.store.tables import events, transfers
+from wheelgate.store.tables import events, hosted, transfers
 from wheelgate.store.tables.transfers import History
 
 REMEMBERED = 1000
@@ -99,7 +100,14 @@ async def _commit(store: Store, indexes: Indexes, bundle: Bundle, folder: Path) 
         applier = Applier(connection, store.blobs, folder, sources)
         history = transfers.history(connection, manifest.source)
         if (entries := _entries_to_apply(history, bundle)) is not None:
+            quotas = {name: quota_of(indexes.graph, name) for name in indexes.graph}
+            held = {
+                n: hosted.stored_size(connection, n) for n, q in quotas.items() if q is not None
+            }
             applier.apply(entries)
+            for name, size in held.items():
+                if hosted.stored_size(connection, name) > size:
+                    require_within(connection, name, quotas[name])
             applier.notes += apply_rules(connection, indexes, manifest.source, entries)
             ids = [*history.ids[-REMEMBERED:], bundle.summary.id]
             new = History(manifest.sequence, ids, time.time(), bundle.summary.signers)

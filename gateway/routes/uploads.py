@@ -11,6 +11,7 @@ from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.forms import UploadForm
 from wheelgate.gateway.http.routing import At, Route
 from wheelgate.hosted.distributions import check_form
+from wheelgate.hosted.quotas import quota_of
 from wheelgate.hosted.upload import publish
 from wheelgate.store.blobs import eviction
 from wheelgate.store.store import Store
@@ -72,6 +73,7 @@ class UploadRoutes:
                 requires_python=form.fields.get("requires_python"),
                 through=context.index,
                 attestations=form.attestations,
+                quota=quota_of(self._settings.graph, index),
             )
         return web.Response(text="Stored\n" if is_new else "Already stored\n")
 

@@ -29,6 +29,7 @@ from wheelgate.gateway.web.project_page import ProjectPage
 from wheelgate.gateway.web.routes import page_route, web_routes
 from wheelgate.gateway.web.sessions import Sessions
 from wheelgate.gateway.web.sign_in import SignInPages
+from wheelgate.gateway.web.teams import TeamsPage
 from wheelgate.services.events import Events, read_after
 from wheelgate.services.history.records import DownloadHistory
 from wheelgate.services.usage import Usage
@@ -57,10 +58,19 @@ def management_routes(
         *BlockRoutes(app.blocks, settings.idle_timeout).routes(),
         command_route(app),
         *SettingsRoutes(app.applied, settings.idle_timeout).routes(),
+        *_team_routes(app, middleware),
         *_event_routes(db, middleware),
         *_history_routes(app, usage, middleware),
     ]
     return [*routes, openapi_route([route for route in routes if route.operation])]
+
+
+def _team_routes(app: App, middleware: PageMiddleware) -> list[Route]:
+    teams = TeamsPage(app.applied, app.settings)
+    return [
+        page_route(middleware, "GET", "/-/settings", admin, teams.show),
+        page_route(middleware, "POST", "/-/settings/teams", admin, teams.add),
+    ]
 
 
 def _event_routes(db: Database, middleware: PageMiddleware) -> list[Route]:

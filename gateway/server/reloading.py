@@ -150,7 +150,8 @@ class Reloader:
         if self._newest and (file := self._own.indexes_file) and time.monotonic() >= self._due_at:
             self._due_at = time.monotonic() + STILL_IN_USE_EVERY
             self._complain(f"This node ignores the applied settings, as {file} names indexes")
-            await self._db.write_nondurable(note_file_in_use, str(file))
+            with suppress(StorageError):
+                await self._db.write_nondurable(note_file_in_use, str(file))
 
     async def _follow(self, files_changed: bool) -> None:
         newest = None if self._own.indexes_file else self._newest

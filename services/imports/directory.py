@@ -10,7 +10,9 @@ from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Invalid, TooLarge, WheelgateError
 from wheelgate.core.names import fold
 from wheelgate.core.times import iso
+from wheelgate.core.units import Size
 from wheelgate.hosted.distributions import Distribution
+from wheelgate.hosted.quotas import quota_of
 from wheelgate.services.imports import intake
 from wheelgate.services.imports.intake import Report
 from wheelgate.services.imports.records import FileRecord, is_record, read_record
@@ -34,7 +36,8 @@ async def import_directory(
     """`devpi_indexes` chooses among those of a devpi export."""
     refuse_url(folder, "a directory on this machine that holds the files")
     report = Report(intake.hosted_target(settings, index))
-    importer = _DirectoryImporter(store, settings.max_upload_size, report)
+    quota = quota_of(settings.graph, report.index)
+    importer = _DirectoryImporter(store, settings.max_upload_size, report, quota)
     groups = await asyncio.to_thread(importer.scan, folder, set(devpi_indexes))
     done, total = 0, sum(map(len, groups))
 
@@ -50,7 +53,8 @@ async def import_directory(
 
 
 class _DirectoryImporter:
-    def __init__(self, store: Store, limit: int, report: Report) -> None:
+    def __init__(self, store: Store, limit: int, report: Report, quota: Size | None) -> None:
+        self._quota = quota
         self._report = report
         self._store = store
         self._limit = limit
@@ -117,7 +121,7 @@ class _DirectoryImporter:
             is_small = size < len(batch) * CHUNK
             async with self._checking if is_small else nullcontext():
                 ready = await asyncio.to_thread(self._check_all, batch, copies)
-            outcomes = await intake.commit(self._store, list(ready.values()))
+            outcomes = await intake.commit(self._store, list(ready.values()), quota=self._quota)
         for path, outcome in zip(ready, outcomes, strict=True):
             self._report.count(path, outcome)
 

@@ -17,6 +17,7 @@ from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.formats.installable import check_requires_python
 from wheelgate.hosted import lifecycle
 from wheelgate.hosted.distributions import Distribution, inspect
+from wheelgate.hosted.quotas import past_quota
 from wheelgate.hosted.upload import add_files, admit
 from wheelgate.services.imports.records import FileRecord
 from wheelgate.store.blobs import eviction, references
@@ -123,12 +124,14 @@ def checked(
     return new._replace(row=row)
 
 
-async def commit(store: Store, files: list[Distribution], actor: Actor = ACTOR) -> list[Outcome]:
+async def commit(
+    store: Store, files: list[Distribution], actor: Actor = ACTOR, quota: Size | None = None
+) -> list[Outcome]:
     """Sync the blobs of one index's files together, then write their rows in one transaction."""
     if not files:
         return []
     await asyncio.to_thread(store.blobs.put, {new.row.sha256: new.path for new in files})
-    outcomes = await store.db.write(_write, store.blobs, actor, files)
+    outcomes = await store.db.write(_write, store.blobs, actor, files, quota)
     pairs = zip(files, outcomes, strict=True)
     if unused := [new.row.sha256 for new, outcome in pairs if isinstance(outcome, Conflict)]:
         with suppress(StorageError):  # Then `check --repair` removes them.
@@ -137,23 +140,31 @@ async def commit(store: Store, files: list[Distribution], actor: Actor = ACTOR) 
 
 
 def _write(
-    connection: Connection, blobs: Blobs, actor: Actor, files: list[Distribution]
+    connection: Connection,
+    blobs: Blobs,
+    actor: Actor,
+    files: list[Distribution],
+    quota: Size | None,
 ) -> list[Outcome]:
     known = imported.namesakes(connection, files[0].row.index_name, (new.row for new in files))
     outcomes: list[Outcome] = []
     added, metadata, yanks = [], {}, {}
+    held = 0 if quota is None else hosted.stored_size(connection, files[0].row.index_name)
     for new in files:
         key = new.row.project, new.row.identity
         try:
             if (old := known.get(key)) and old.deleted_at is not None:
                 raise Conflict(f"it was deleted from {old.index_name}")
             row = admit(new.row._replace(yanked=None), [old] if old else [])
+            if row and quota is not None and held + row.size > quota:
+                raise Conflict(past_quota(row.index_name, quota, held + row.size - quota))
         except Conflict as conflict:
             outcomes.append(conflict)
             continue
         outcomes.append(row is not None)
         if row:
             known[key] = row
+            held += row.size
             added.append(new._replace(row=row))
         elif new.metadata and new.row.metadata_sha256:  # The same bytes again repair damage.
             metadata[new.row.metadata_sha256] = new.metadata

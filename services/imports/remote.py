@@ -20,6 +20,8 @@ from wheelgate.core.grants import Action
 from wheelgate.core.model import File
 from wheelgate.core.names import NameSet, NormalizedName, printable
 from wheelgate.core.times import iso
+from wheelgate.core.units import Size
+from wheelgate.hosted.quotas import quota_of
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.imports import intake
 from wheelgate.services.imports.intake import LeftOut, Report
@@ -85,7 +87,8 @@ async def import_remote(
         if not names:
             raise Invalid("That URL lists no projects; give the one that pip is given")
         public = PublicNames(indexes, may_ask)
-        importer = _RemoteImporter(store, actor, source, public, settings.max_upload_size, report)
+        limit, quota = settings.max_upload_size, quota_of(settings.graph, report.index)
+        importer = _RemoteImporter(store, actor, source, public, limit, report, quota)
         await importer.run(names, NameSet(own), progress)
     finally:
         await client.close()
@@ -103,6 +106,7 @@ class _RemoteImporter:
         public: PublicNames,
         limit: int,
         report: RemoteReport,
+        quota: Size | None,
     ) -> None:
         self._store = store
         self._actor = actor
@@ -110,7 +114,7 @@ class _RemoteImporter:
         self._public = public
         self._limit = limit
         self._report = report
-        self._commits = GroupCommit(partial(intake.commit, store, actor=actor))
+        self._commits = GroupCommit(partial(intake.commit, store, actor=actor, quota=quota))
         self._listed: dict[NormalizedName, list[File]] = {}
         self._unread: set[NormalizedName] = set()
         self._wanted: list[tuple[NormalizedName, File]] = []

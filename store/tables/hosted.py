@@ -128,6 +128,13 @@ def with_bytes(connection: Connection, index: str) -> list[NormalizedName]:
     return sorted(connection.scalars(query))
 
 
+def stored_size(connection: Connection, index: str) -> int:
+    """Of the files that are listed or can be restored."""
+    c = hosted_files.c
+    query = select(func.sum(c.size)).where(c.index_name == index, ~c.purged)
+    return int(connection.scalar(query) or 0)
+
+
 def listed(connection: Connection, index: str) -> Iterator[HostedFile]:
     """Every file that is not deleted, by project."""
     c = hosted_files.c

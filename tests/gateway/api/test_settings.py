@@ -1,16 +1,21 @@
 """Applied settings: changing them, who may, and how every process follows."""
 
 import asyncio
+import ssl
 
 import pytest
+import trustme
 
 from tests.support.dists import wheel
 from tests.support.gateway import standard
 from tests.support.programs import eventually, install
+from wheelgate.auth.principals import OPERATOR
 from wheelgate.config.document import laid_over, parse
 from wheelgate.config.loading import load
-from wheelgate.core.errors import ConfigError
+from wheelgate.core.errors import ConfigError, Conflict
+from wheelgate.gateway.app import open_app
 from wheelgate.gateway.server import file_watch, reloading
+from wheelgate.services import store_guards
 
 HOSTED = {"hosted": True}
 
@@ -106,6 +111,7 @@ async def test_the_admin_of_some_indexes_gains_nothing_beyond_them(bare, upstrea
         ("team-inner", {"layers": ["team-own", "team-new"]}),
         ("team-x", {"upstream": str(upstream.url)}),
         ("team-own", HOSTED | {"hostnames": ["packages.example"]}),
+        ("team-own", HOSTED | {"quota": "1TB"}),
         ("team-own", HOSTED | {"aliases": ["/old/"]}),
         ("team-own", HOSTED | {"policy": {"advisories": f"{upstream.url}x.zip"}}),
     ):
@@ -116,6 +122,7 @@ async def test_the_admin_of_some_indexes_gains_nothing_beyond_them(bare, upstrea
     "line",
     [
         *('password = "s3cret"', 'token_env = "HOME"', 'token_file = "../outside"'),
+        'username = "s3cret"',
         *('netrc = "~/.netrc"', 'ca_file = "/outside"', 'client_cert = "link"'),
         *('policy.advisories = ".."', 'policy.advisories = "."', "uses_default_netrc = true"),
         '[index.b]\nfollow = "https://me:s3cret@upstream.example/"',
@@ -154,6 +161,30 @@ async def test_a_file_s_indexes_are_the_one_source(serve, upstream):
     assert (refused.status, "wheelgate.toml" in refused.text) == (409, True)
     shown = (await gate.get("/-/api/settings")).json()
     assert shown["source"] == "file" and 'password = "(hidden)"' in shown["document"]
+
+
+async def test_a_node_that_keeps_to_its_file_is_named_at_each_apply(serve, upstream, tmp_path):
+    gate = await serve()
+    async with open_app(load(flags={"data_dir": gate.data}, environ={})) as app:
+        await app.applied.apply(OPERATOR, standard(upstream.url))
+        await gate.get("/-/health")
+        await eventually(lambda: app.store.db.read(store_guards.indexes_file))
+        with pytest.raises(Conflict, match=r"wheelgate\.toml, and ignores applied settings"):
+            await app.applied.apply(OPERATOR, standard(upstream.url, pypi='ttl = "1m"'))
+    assert gate.running.app.settings.revision == 0
+
+
+async def test_a_new_certificate_is_taken_with_no_signal(bare, tmp_path, monkeypatch):
+    monkeypatch.setattr(file_watch, "INTERVAL", 0.02)
+    monkeypatch.setattr(file_watch, "STILL_FOR", 0.02)
+    old, new, file = trustme.CA(), trustme.CA(), tmp_path / "tls.pem"
+    old.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(file)
+    gate = await bare(f'tls_cert = "{file}"')
+    gate.scheme, gate.ssl, first = "https", ssl.create_default_context(), gate.running.app
+    new.configure_trust(gate.ssl)
+    new.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(file)
+    await eventually(lambda: gate.running.app is not first)
+    assert await gate.is_ok("/-/health")
 
 
 async def test_a_node_that_cannot_use_a_revision_closes_what_it_changes(
@@ -196,6 +227,8 @@ async def test_a_reload_keeps_only_the_pages_that_it_does_not_affect(bare, upstr
     versions, after = await prepared()
     assert versions == [["1.0", "2.0"], ["1.0"]]
     assert after["pypi"] is before["pypi"]
+    on_disk = gate.running.site.responses._disk.entries.values()
+    assert "pypi" in {entry.response.subject.index_name for entry in on_disk}
     await gate.running._retiring.finish(0)  # What was kept outlives the settings that made it.
     upstream.add(wheel("other"))
     assert await gate.versions("other") == ["1.0"]

@@ -38,6 +38,7 @@ def table(upstream):
             "/-/api/users",
             "/-/people",
             "/-/blocks",
+            "/-/settings",
             "/-/who",
             "/-/report",
             "/-/api/who?project=lib",
@@ -146,6 +147,7 @@ def table(upstream):
                 "/-/people/a/disable",
                 "/-/blocks/block",
                 "/-/purge",
+                "/-/settings/teams",
                 "/-/exposures/dismiss",
             )
         ),
