@@ -3,10 +3,7 @@
 import argparse
 import asyncio
 import hashlib
-import os
 import random
-import re
-import ssl
 import statistics
 import sys
 import tempfile
@@ -17,7 +14,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import aiohttp
 from aiohttp import web
 
 from benchmarks.catalog import Catalog
@@ -25,15 +21,9 @@ from benchmarks.errors import require
 from benchmarks.installers import time_install
 from benchmarks.paths import BIN, WORK
 from benchmarks.processes import MIB, become_client, free_port, isolated, run, run_main
-from benchmarks.projects import CUTOFF, ProjectSet
+from benchmarks.projects import ProjectSet
 from benchmarks.servers import Wheelgate
-from wheelgate.config.loading import pypi_url
 
-REAL = {
-    "airflow": "apache-airflow[amazon,celery,postgres]",
-    "jupyter": "jupyter pandas scipy matplotlib scikit-learn seaborn dask[complete]",
-    "transformers": "transformers[torch] datasets gradio",
-}
 PLATFORMS = ("macosx_11_0_arm64", "manylinux_2_17_aarch64", "manylinux_2_17_x86_64", "win_amd64")
 
 
@@ -106,25 +96,12 @@ class PlainUpstream:
             await runner.cleanup()
 
 
-def network_settings() -> dict[str, str]:
-    """This machine's proxies and trusted certificates."""
-    proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
-    certificates = ssl.get_default_verify_paths().cafile
-    return proxies | ({"SSL_CERT_FILE": certificates} if certificates else {})
-
-
 class Gateway(Wheelgate):
     """The wheelgate of this environment, with default settings."""
 
     async def start(self, **env: str) -> None:
         self.bin = BIN
         await self._launch("wheelgate", "serve", "--port", self.port, **env)
-
-    async def fetched_bytes(self) -> float:
-        async with aiohttp.request("GET", f"{self.origin}/-/metrics") as response:
-            response.raise_for_status()
-            text = await response.text()
-        return sum(map(float, re.findall(r"^wheelgate_upstream_bytes\S* (\S+)", text, re.M)))
 
 
 @asynccontextmanager
@@ -192,26 +169,8 @@ async def on_loopback(options: argparse.Namespace, scratch: Path) -> None:
         )
 
 
-async def on_pypi(scratch: Path) -> None:
-    env, differing = network_settings(), []
-    for name, wanted in REAL.items():
-        arguments = (wanted.split(), scratch, "--exclude-newer", CUTOFF)
-        direct, expected = await lock(pypi_url(), *arguments, **env)
-        async with cold_gateway(scratch, pypi_url(), **env) as gateway:
-            cold, locked = await lock(gateway.simple, *arguments)
-            fetched = await gateway.fetched_bytes()
-        print(
-            f"{name}: {len(expected.splitlines())} pins, direct {direct:.1f} s, cold {cold:.1f} s, "
-            f"{fetched / MIB:.0f} MiB fetched, {'equal' if locked == expected else 'DIFFERENT'}",
-            flush=True,
-        )
-        differing += sorted(set(locked.splitlines()) ^ set(expected.splitlines()))
-    require(not differing, f"The locks differ in {differing}")
-
-
 async def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.locking", description=__doc__)
-    parser.add_argument("--real", action="store_true", help="lock three large projects on PyPI")
     parser.add_argument("--installs", action="store_true", help="time cold pip and uv installs too")
     parser.add_argument("--projects", type=int, default=150)
     parser.add_argument("--delay", type=int, default=40, help="milliseconds for a round trip")
@@ -220,7 +179,7 @@ async def main() -> int:
     WORK.mkdir(exist_ok=True)
     become_client()
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-        await (on_pypi(Path(scratch)) if options.real else on_loopback(options, Path(scratch)))
+        await on_loopback(options, Path(scratch))
     return 0
 
 
