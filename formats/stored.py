@@ -24,3 +24,5 @@ class StoredProject(Struct):
     is_public: bool
     is_released: bool
     """Whether a hosted layer once owned the name, and an admin let it go."""
+    may_be_evicted: bool = True
+    """With no page: whether a public cache was asked, and so may only have forgotten it."""

@@ -45,7 +45,8 @@ class StoredView:
                         tags.setdefault(project, "")
             now = time.time()
             blocks, waivers = rules.every_block(connection), rules.waivers_after(connection, now)
-            return StoredList(digest(sorted(blocks), sorted(waivers), now // RETAGGED_EVERY), tags)
+            decisions = sorted(blocks), sorted(waivers), self._indexes.graph.reserved(self._index)
+            return StoredList(digest(*decisions, now // RETAGGED_EVERY), tags)
 
         return await self._db.read(read)
 
@@ -58,7 +59,9 @@ class StoredView:
         is_released = await self._db.read(holdings.was_released, self._layers, project)
         page = Page(project, []) if found.blocked else found.page
         if page is None and not found.excluded:
-            return StoredProject(None, [], is_public, is_released)
+            asked = (self._indexes.cached[name].page_client for name in found.asked)
+            may_be_evicted = not all(client.is_private for client in asked)
+            return StoredProject(None, [], is_public, is_released, may_be_evicted)
         page = page or Page(project, [])
         # An offline cache leaves out what it has evicted, which is not a withdrawal.
         evicted = [each.file for each in found.excluded if each.rules == [NOT_CACHED]]

@@ -154,7 +154,7 @@ class Copier:
             return _Offer(page, known.floor, files, available)
         if self._is_dry:
             return None
-        if was_public:  # A cache forgets pages as it evicts files, and neither is a withdrawal.
+        if was_public and answer.may_be_evicted:  # That is not a withdrawal.
             await self.ledger.update(Update(page, known.floor, [], {}, None))
         else:
             page = page._replace(is_public=None if answer.is_released else was_public)

@@ -144,7 +144,9 @@ class Ledger:
                     connection, holdings.cached_blobs(connection, self._index, taken)
                 )
             changed = sum(self._apply(connection, update) for update in updates)
-            self._claim(connection, [u.page.project for u in updates if not u.page.is_public])
+            # A public name that was let go is needed again for the files that come back.
+            held = [u.page.project for u in updates if u.offered or not u.page.is_public]
+            self._claim(connection, held)
             followed.save_pages(connection, *(update.page for update in updates))
             return stale, changed
 

@@ -125,3 +125,13 @@ async def test_copying_and_gc_on_postgresql(serve, upstream, postgres):
     await gate.restart(tops[1] + config(f"{origin.base}/main/", "keep_latest = 1"))
     assert "Freed 1 files" in (await gate.command("gc")).out
     assert ((await sync(gate)).setbacks, await gate.versions("lib", "team")) == ({}, ["2.0"])
+
+
+async def test_a_name_that_the_origin_reserves_leaves_each_copy(serve, origin, upstream):
+    middle = await serve(config(f"{origin.base}/main/", "anonymous_read = true"))
+    last = await serve(config(f"{middle.base}/team/", ""))
+    for reserved, is_served in (("", True), ('reserved = ["lib"]', False), ("", True)):
+        await origin.restart(standard(upstream.url, local="anonymous_read = true", main=reserved))
+        for gate in (middle, last):
+            await sync(gate)
+            assert await gate.is_ok(USED.path("team")) == is_served, gate.folder.name
