@@ -38,6 +38,8 @@ class Copies:
     def __init__(self, world):
         self.world, self.model = world, world.model
         self.bundles = []
+        self.owned = {name: set() for name in INDEXES}
+        """The names that were private at some sync of each follower."""
 
     async def start(self, stack):
         world = self.world
@@ -101,7 +103,23 @@ class Copies:
             async with _app(self.mirror, offline=False) as app:
                 report = await app.indexes.follower(index).sync(_quiet, False)
         assert not report.setbacks, f"the follower of {index}: {report.setbacks}"
-        least = (lambda answer: answer.files) if index in self.by_name else self._stored
+        answers = {name: self.model.answer(index, name) for name in PROJECTS}
+        owned = self.owned[index]
+        owned |= {name for name, answer in answers.items() if answer.is_private}
+        released = {
+            file.dist.project
+            for layer in self.model.leaves(index)
+            for file in self.model.released.get(layer, {}).values()
+        }
+
+        def least(answer):
+            if index in self.by_name:
+                return answer.files
+            # A private name stays owned until the origin releases it.
+            files = self._stored(answer)
+            kept = set() if answer.is_private else owned - released
+            return {name: file for name, file in files.items() if file.dist.project not in kept}
+
         await self._compare("follower", self.mirror, index, least)
 
     async def bundle(self, index):

@@ -72,7 +72,7 @@ class Model:
         self.released = {name: {} for name in HOSTED}
         """By index and filename, the files that a name had when it was released."""
         self.hidden, self.yanked = set(), set()
-        """Index, project and filename. Yanks here are of upstream files."""
+        """Index, project and filename. They hold for whichever layer has that filename."""
         self.blocks = set()
         """A rule, and whether it is of our own projects."""
         self.waivers = set()
@@ -122,7 +122,7 @@ class Model:
             answer = self._layer(index, project, reserved, unasked | denies)
         answer.refused |= bool(denies)
         for name, file in list(answer.files.items()):
-            if (index, project, name) in self.yanked and file.layer in CACHED:
+            if (index, project, name) in self.yanked:
                 answer.files[name] = replace(file, yanked=True)
             if answer.refused or not self._passes(index, file, waived):
                 answer.left_out[name] = answer.files.pop(name)

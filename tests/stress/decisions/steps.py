@@ -107,15 +107,19 @@ def _served_file(world):
 
 async def yank(world):
     index, project, file = _served_file(world)
-    key = index, project, file.dist.filename
-    if file.layer in HOSTED:
-        await _act(world, "unyank" if file.yanked else "yank", index, project, file=key[2])
-        _put(world, replace(file, yanked=not file.yanked))
-    elif key in world.model.yanked or not file.yanked:
-        await _act(world, "unyank" if file.yanked else "yank", index, project, file=key[2])
-        world.model.yanked ^= {key}
-    else:
-        raise ImpossibleError
+    model, key = world.model, (index, project, file.dist.filename)
+    own = model.held[file.layer][project][key[2]]
+    if file.yanked and key not in model.yanked and not (own.yanked and own.layer in HOSTED):
+        raise ImpossibleError  # The upstream or an inner index has yanked it.
+    await _act(world, "unyank" if file.yanked else "yank", index, project, file=key[2])
+    # In a merged project, the filename names the shadowed files too.
+    for layer in model.answer(index, project).owners:
+        if (each := model.held[layer][project].get(key[2])) and layer in HOSTED:
+            _put(world, replace(each, yanked=not file.yanked))
+        elif each:
+            model.yanked.add(key)
+    if file.yanked:
+        model.yanked.discard(key)
     return project
 
 
@@ -167,6 +171,22 @@ async def unwaive(world):
     await _call(world, "unwaive", index=index, rule=rule)
     world.model.waivers.remove(key)
     return _project_of(world, rule)
+
+
+async def purge(world):
+    """Empties the cache of a project, which changes nothing that is served."""
+    project = _pick(world, PROJECTS)
+    cached = {(file.layer, file.dist.sha256): file for file in _files(world, CACHED)}
+    if not (
+        keys := {
+            k for k in world.model.downloaded & set(cached) if cached[k].dist.project == project
+        }
+    ):
+        raise ImpossibleError
+    await world.settle()
+    await _call(world, "purge", project=project)
+    world.model.downloaded -= keys
+    return project
 
 
 async def change_upstream(world):
@@ -235,6 +255,7 @@ WEIGHTS = {
     change_token: 2,
     change_role: 1,
     change_index: 5,
+    purge: 1,
     restart: 1,
 }
 
