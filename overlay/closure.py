@@ -14,7 +14,7 @@ from wheelgate.core.names import VALID_NAME, NormalizedName, fold
 from wheelgate.formats.core_metadata import parse_fields
 from wheelgate.formats.targets import Target
 from wheelgate.hosted.replication.selection import Closure, Need, Releases
-from wheelgate.overlay.selection import Candidates
+from wheelgate.overlay.candidates import Candidates
 from wheelgate.store.blobs.copying import for_each
 
 if TYPE_CHECKING:

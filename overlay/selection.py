@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 
 from packaging.specifiers import SpecifierSet
@@ -11,14 +10,11 @@ from wheelgate.config.indexes import FollowerSettings, Policy
 from wheelgate.config.rules import parse_rule
 from wheelgate.core.cpu import compute
 from wheelgate.core.errors import ConfigError, Invalid
-from wheelgate.core.model import File, Page
+from wheelgate.core.model import File
 from wheelgate.core.names import (
     VALID_NAME,
     NormalizedName,
     fold,
-    parse_version,
-    version_of,
-    version_order,
 )
 from wheelgate.formats.targets import Target
 from wheelgate.hosted.replication.selection import (
@@ -29,45 +25,14 @@ from wheelgate.hosted.replication.selection import (
     Releases,
     digest,
 )
+from wheelgate.overlay.candidates import Candidates
 from wheelgate.overlay.policy import PolicyEvaluator
 from wheelgate.overlay.registry import Indexes
 from wheelgate.overlay.rules import Rules
-from wheelgate.overlay.views import View
 from wheelgate.store.db.database import Database
 from wheelgate.store.tables import rules
 
 _ANY = SpecifierSet()
-
-
-class Candidates:
-    """The files of one project that policy allows and that fit one target, by release."""
-
-    def __init__(self, project: NormalizedName, files: list[File], target: Target | None) -> None:
-        self._releases: defaultdict[str, list[File]] = defaultdict(list)
-        for file in View(None, target).narrow(Page(project, files)).files:
-            self._releases[version_of(file.filename, project)].append(file)
-        self._newest_first = sorted(self._releases, key=version_order, reverse=True)
-
-    def newest(self, wanted: SpecifierSet, most: int | None) -> list[list[File]]:
-        """Past a limit, pre-releases and yanked releases count only as an installer's would."""
-        versions = [each for each in self._newest_first if not wanted or _allows(wanted, each)]
-        if most is not None:
-            versions = [
-                each for each in versions if not all(f.yanked for f in self._releases[each])
-            ] or versions
-            if not wanted.prereleases:
-                versions = [each for each in versions if not _is_prerelease(each)] or versions
-        return [self._releases[each] for each in versions[:most]]
-
-
-def _allows(wanted: SpecifierSet, version: str) -> bool:
-    parsed = parse_version(version)
-    return parsed is not None and wanted.contains(parsed, prereleases=True)
-
-
-def _is_prerelease(version: str) -> bool:
-    parsed = parse_version(version)
-    return parsed is not None and parsed.is_prerelease
 
 
 class RuleSelection:
