@@ -39,16 +39,23 @@ async def note_indexes_file(db: Database, source: Source) -> None:
         await db.write(state.put, _INDEXES_FILE, file)
 
 
-def note_file_in_use(connection: Connection, file: str) -> None:
-    """Repeated by a node that keeps to its file though settings have been applied."""
-    state.put(connection, _STILL_IN_USE, (file, time.time()))
+def note_file_in_use(connection: Connection, process: str, file: str | None) -> None:
+    """Repeated by a process that keeps to its file beside applied settings. None when it stops."""
+    in_use = _files_in_use(connection)
+    in_use.pop(process, None)
+    state.put(connection, _STILL_IN_USE, in_use | ({process: (file, time.time())} if file else {}))
+
+
+def _files_in_use(connection: Connection) -> dict[str, tuple[str, float]]:
+    noted = state.get(connection, _STILL_IN_USE, dict[str, tuple[str, float]]) or {}
+    oldest = time.time() - 3 * STILL_IN_USE_EVERY
+    return {process: (file, at) for process, (file, at) in noted.items() if at > oldest}
 
 
 def indexes_file(connection: Connection) -> str | None:
     """The file whose indexes a node has served since the last `apply`, or is serving still."""
-    file, at = state.get(connection, _STILL_IN_USE, tuple[str, float]) or (None, 0)
-    is_recent = time.time() < at + 3 * STILL_IN_USE_EVERY
-    return state.get(connection, _INDEXES_FILE, str) or (file if is_recent else None)
+    in_use = (file for file, _ in _files_in_use(connection).values())
+    return state.get(connection, _INDEXES_FILE, str) or next(in_use, None)
 
 
 def forget_indexes_file(connection: Connection) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -81,6 +82,7 @@ class Reloader:
         self._released = asyncio.Event()
         self._alarm = CacheDependency(0)
         self._due_at = 0.0
+        self._id = os.urandom(8).hex()
         self._logged = ""
 
     async def start(self) -> None:
@@ -91,6 +93,9 @@ class Reloader:
         async with self._lock:
             self._task.cancel()
         await asyncio.gather(self._task, return_exceptions=True)
+        if self._newest and self._own.indexes_file:
+            with suppress(StorageError):
+                await self._db.write_nondurable(note_file_in_use, self._id, None)
 
     async def wait(self) -> None:
         """Until a revision that has been committed is in force."""
@@ -151,7 +156,7 @@ class Reloader:
             self._due_at = time.monotonic() + STILL_IN_USE_EVERY
             self._complain(f"This node ignores the applied settings, as {file} names indexes")
             with suppress(StorageError):
-                await self._db.write_nondurable(note_file_in_use, str(file))
+                await self._db.write_nondurable(note_file_in_use, self._id, str(file))
 
     async def _follow(self, files_changed: bool) -> None:
         newest = None if self._own.indexes_file else self._newest

@@ -3,6 +3,7 @@ import re
 import msgspec
 
 from tests.support.dists import wheel
+from tests.support.gateway import standard
 from wheelgate.core.login_codes import code_of
 
 
@@ -22,8 +23,12 @@ async def test_the_description_has_exactly_the_routes(gate):
 
 async def test_each_operation_answers_as_described(serve, upstream, issuer):
     lines = issuer.settings()
-    lines["more"] += "[index.released]\nhosted = true"
-    gate = await serve(pypi='policy.min_age = "1d"', **lines)
+    own = f"{lines.get('top', '')}\n{lines['more']}"
+    gate = await serve(own, env={"WHEELGATE_UPSTREAM": str(upstream.url)})
+    more = "[index.released]\nhosted = true"
+    document = standard(upstream.url, pypi='policy.min_age = "1d"', more=more)
+    (await gate.request("POST", "/-/api/settings/apply", json={"document": document})).json()
+    await gate.get("/-/api/settings")
     person = await gate.person("ci", "engineering")
     await gate.publish(wheel("acme"), wheel("gone"))
     await gate.act("delete", "gone")
@@ -37,6 +42,9 @@ async def test_each_operation_answers_as_described(serve, upstream, issuer):
         "login": {"secret": "s", "name": "laptop"},
         "block": {"rule": "lib", "reason": "Bad"},
         "command": {"arguments": ["token", "list"]},
+        "apply": {"document": document},
+        "rollback": {"revision": 1},
+        "put_index": {"settings": {"hosted": True}},
         "unblock": {"rule": "lib"},
         "waive": {"index": "main", "rule": "lib", "reason": "Fix", "for": "1d"},
         "unwaive": {"index": "main", "rule": "lib"},
@@ -46,7 +54,8 @@ async def test_each_operation_answers_as_described(serve, upstream, issuer):
     for route in filter(lambda route: route.operation, gate.running.site.router.routes):
         each, (pattern,) = route.operation, paths_of(route.pattern)
         project = "gone" if each.name == "release_name" else "acme"
-        path = pattern.format(index="local", project=project, name="ci")
+        index = "absent" if each.name == "delete_index" else "local"
+        path = pattern.format(index=index, project=project, name="ci")
         path += "?project=cached" * (each.name == "who")
         body = bodies.get(each.name, {}) if each.body else None
         if {} not in described[pattern][route.method.lower()]["security"]:

@@ -8,7 +8,7 @@ import trustme
 
 from tests.support.dists import wheel
 from tests.support.gateway import standard
-from tests.support.programs import eventually, install
+from tests.support.programs import WHEELGATE, eventually, install, run
 from wheelgate.auth.principals import OPERATOR
 from wheelgate.config.document import laid_over, parse
 from wheelgate.config.loading import load
@@ -295,3 +295,12 @@ async def test_a_team_is_added_through_the_api_and_pip_sees_it_on_three_nodes(
     for node in nodes:
         installed = await install("pip", node.index_url("web"), "acme", "lib", cwd=node.folder)
         assert installed == {"acme": "1.0", "lib": "1.0"}
+
+    async def from_a_laptop(*arguments):
+        env = {"WHEELGATE_URL": nodes[0].base, "WHEELGATE_TOKEN": nodes[0].admin}
+        return (await run(WHEELGATE, *arguments, cwd=tmp_path, env=env)).out
+
+    shown = await from_a_laptop("settings", "show")
+    (tmp_path / "indexes.toml").write_text(f"{shown}\n[index.data]\nhosted = true")
+    assert "Applied revision 4" in await from_a_laptop("apply", "indexes.toml")
+    await eventually(lambda: nodes[2].is_ok("/data/simple/"))
