@@ -7,7 +7,6 @@ from importlib import import_module
 import click
 
 from wheelgate.gateway.cli.base import Group
-from wheelgate.gateway.importing import no_default_cas
 
 
 class _Placeholder(click.Command):

@@ -3,7 +3,6 @@
 import click
 
 from wheelgate.gateway.cli.base import Command
-from wheelgate.gateway.importing import no_default_cas
 from wheelgate.gateway.server.runtime import restart_lean
 
 
@@ -17,8 +16,7 @@ def serve(**flags: object) -> None:
     """Run the gateway."""
     restart_lean()
     # Imported late: the call above may restart the process, which would then load them twice.
-    with no_default_cas():
-        from wheelgate.gateway.cli.settings import settings_source
-        from wheelgate.gateway.server.process import run
+    from wheelgate.gateway.cli.settings import settings_source
+    from wheelgate.gateway.server.process import run
 
     run(settings_source(**flags))

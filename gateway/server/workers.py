@@ -20,7 +20,7 @@ import uvloop
 
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import ConfigError, WheelgateError
-from wheelgate.gateway.importing import no_default_cas
+from wheelgate.gateway.server.instance import serving
 from wheelgate.gateway.server.logs import set_up_logs
 from wheelgate.gateway.server.runtime import configure_runtime, freeze_heap
 
@@ -98,9 +98,6 @@ def _next_settings() -> Settings | None:
 
 
 async def _work(settings: Settings, listener: socket.socket, shared_counters: Path) -> None:
-    with no_default_cas():
-        from wheelgate.gateway.server.instance import serving
-
     async with serving(settings, listener, shared_counters=shared_counters) as running:
         freeze_heap()
         print("ready", flush=True)
