@@ -1,7 +1,5 @@
 """A command group that imports a command's module only when that command is used."""
 
-import sys
-from contextlib import nullcontext
 from importlib import import_module
 
 import click
@@ -18,9 +16,7 @@ class _Placeholder(click.Command):
 
     def load(self) -> click.Command:
         module, _, attribute = self._location.partition(":")
-        # A server has aiohttp already, and threads that must not see the variable change.
-        with nullcontext() if "aiohttp" in sys.modules else no_default_cas():
-            command: click.Command = getattr(import_module(f"{__package__}.{module}"), attribute)
+        command: click.Command = getattr(import_module(f"{__package__}.{module}"), attribute)
         return command
 
 
