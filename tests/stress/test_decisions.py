@@ -7,6 +7,6 @@ import pytest
 from tests.stress.decisions.history import live
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [2, 3, 4])
 async def test_every_route_agrees_with_the_model(seed):
-    await live(seed, 15, Counter())
+    await live(seed, 18, Counter())
