@@ -201,7 +201,8 @@ class Model:
 
 def for_linux(files):
     """What the view for 3.12-linux lists: an sdist only where pip would not prefer a wheel."""
-    has_wheel = any(file.shape == "wheel" and not file.yanked for file in files.values())
+    yanked = {file.shape: file.yanked for file in files.values()}
+    has_wheel = "wheel" in yanked and (not yanked["wheel"] or yanked.get("sdist"))
     dropped = ("windows", "sdist") if has_wheel else ("windows",)
     return {name: file for name, file in files.items() if file.shape not in dropped}
 
