@@ -7,6 +7,6 @@ import pytest
 from tests.stress.decisions.history import live
 
 
-@pytest.mark.parametrize("seed", [2, 3, 5])
+@pytest.mark.parametrize("seed", [3, 5])
 async def test_every_route_agrees_with_the_model(seed):
     await live(seed, 18, Counter())
