@@ -1,5 +1,6 @@
 """One seed's history: steps, and the checks after each."""
 
+import asyncio
 import tempfile
 from contextlib import AsyncExitStack
 from itertools import product
@@ -11,6 +12,9 @@ from tests.stress.decisions.files import PROJECTS
 from tests.stress.decisions.settings import INDEXES, OVERLAYS
 from tests.stress.decisions.steps import take_step
 from tests.stress.decisions.world import World
+
+STEP_TIMEOUT = 300
+"""So that a hang is one failed seed, and not the end of a long run."""
 
 
 class DisagreementError(Exception):
@@ -46,7 +50,8 @@ async def live(seed, steps, counts, thorough_every=0):
                 await copies.start(stack)
                 for number in range(1, steps + 1):
                     is_thorough = thorough_every and number % thorough_every == 0
-                    await _check(world, copies, await take_step(world), is_thorough)
+                    async with asyncio.timeout(STEP_TIMEOUT):
+                        await _check(world, copies, await take_step(world), is_thorough)
         except Exception as error:
             lines = [f"Seed {seed}:", *world.history, f"FAILED {seed}: {error!r}"]
             raise DisagreementError("\n  ".join(lines)) from error
