@@ -15,7 +15,7 @@ from wheelgate.store.db.database import Database
 from wheelgate.store.tables import sessions, tokens
 
 TRUSTED_FOR = 15.0
-"""How long tokens are believed while the database cannot say whether any was revoked."""
+"""How long credentials are believed while the database cannot say what was revoked or blocked."""
 
 CACHED_HEADERS = 20_000
 
@@ -59,8 +59,10 @@ class Authenticator:
         principal = self._by_header.get(authorization)
         if principal is None or now >= principal.valid_until:
             return None
+        if now >= self._db.confirmed_at + TRUSTED_FOR:
+            return None
         for dependency in principal.dependencies:
-            if dependency.expires <= now or now >= self._db.confirmed_at + TRUSTED_FOR:
+            if dependency.expires <= now:
                 return None
         principal.used_at = now
         return principal
@@ -82,20 +84,20 @@ class Authenticator:
 
     async def by_secret(self, secret: str) -> Principal:
         """For a token's secret, or a workload's ID token."""
+        await self._db.require_current(TRUSTED_FOR)
         if self._verify_id_token and secret.count(".") == 2:
             try:
                 claims = await self._verify_id_token(secret)
             except Unauthenticated as error:
                 return refused(str(error))
             return self._roles.job(claims, claims["exp"])
-        if time.time() >= self._db.confirmed_at + TRUSTED_FOR:
-            await self._db.catch_up()
         digest = digest_of(secret)
         token_id = await self._db.read(tokens.id_of, digest)
         return self._used(await self._resolver.token(token_id, digest)) if token_id else ANONYMOUS
 
     async def by_session(self, key: str) -> Principal:
         """Its holder is looked up each time, so a session ends with them."""
+        await self._db.require_current(TRUSTED_FOR)
         session = await self._db.read(sessions.get, key)
         if session is None:
             return ANONYMOUS

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -45,6 +45,8 @@ Item = TypeVar("Item")
 Work = Callable[Concatenate[Connection, P], T]
 ATTEMPTS = 4
 STEPS_AT_ONCE = 8
+CONFIRM_TIMEOUT = 1.0
+"""Short, since a request for something public waits for it and then goes on regardless."""
 
 
 @contextmanager
@@ -141,6 +143,18 @@ class Database:
             self._change_counter.cell[0] = head
         self._tracker.apply(rows)
         self.confirmed_at = max(asked_at, self.confirmed_at)
+
+    async def require_current(self, seconds: float) -> None:
+        """Raise StorageError unless the caller began with every change that is `seconds` old."""
+        if time.time() < self.confirmed_at + seconds:
+            return
+        seen = self._tracker.seen
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CONFIRM_TIMEOUT):
+                await self._catching_up.share(None, self.catch_up)
+        # What was missed may be new settings, which a request under way would not be judged by.
+        if time.time() >= self.confirmed_at + seconds or self._tracker.seen != seen:
+            raise StorageError("The database has not confirmed that this node is current")
 
     async def listen(self) -> None:
         """Catch up whenever another machine says so, until the connection is lost."""
