@@ -78,7 +78,10 @@ class Server:
                     connection.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        connection = connection_of(request)
+        try:
+            connection = connection_of(request)
+        except ConnectionError:  # The client left before its turn, which is no error to log.
+            return web.Response(status=499, reason="Connection lost")
         connection.begin_response()
         given = request.headers.get(request_ids.HEADER, "")
         trace = request_ids.Trace(request_ids.id_for(given), time.perf_counter())

@@ -123,3 +123,23 @@ async def test_a_stored_file_finishes_through_a_shutdown(connect):
     await asyncio.sleep(0.2)
     assert await client.reply() == (200, LARGE.data)
     assert await connect.gate.process.wait() == 0
+
+
+async def test_a_client_that_leaves_before_its_turn_is_no_error(gate, caplog):
+    server, handled = gate.running.server, asyncio.Event()
+    handle = server.aiohttp.request_handler
+
+    async def after_it_left(request):
+        request.transport.close()
+        try:
+            return await handle(request)
+        finally:
+            handled.set()
+
+    server.aiohttp.request_handler = after_it_left
+    reader, writer = await asyncio.open_connection("127.0.0.1", gate.port)
+    writer.write(b"GET /-/health HTTP/1.1\r\nHost: a\r\n\r\n")
+    await handled.wait()
+    assert await reader.read() == b""
+    writer.close()
+    assert not [record for record in caplog.records if record.exc_info]
