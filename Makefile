@@ -22,8 +22,9 @@ bench: $(VENV)/.test
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.width)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.neighbours)
 
-soak: $(VENV)/.test
-	unshare --map-root-user --mount $(BIN)/python -m tests.stress.soak
+soak: $(VENV)/.soak
+	unshare --map-root-user --mount $(BIN)/python -m tests.stress.soak.single
+	$(BIN)/python -m tests.stress.soak.deployed $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -34,6 +35,10 @@ $(VENV)/.serve: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[test]'
+	@touch $@
+
+$(VENV)/.soak: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[test,postgres,s3,redis]'
 	@touch $@
 
 $(VENV)/.lint: pyproject.toml constraints.txt | $(BIN)/python

@@ -123,6 +123,17 @@ class Service:
             self._process.send_signal(self._stop_signal)
             self._process.wait()
 
+    def kill(self):
+        """SIGKILL for it and its children. It is stopped first, so that it makes no more."""
+        pid = self._process.pid
+        self._process.send_signal(signal.SIGSTOP)
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                if f"\nPPid:\t{pid}\n" in status.read_text():
+                    os.kill(int(status.parent.name), signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+
     def __enter__(self):
         return self.start()
 
