@@ -1,6 +1,5 @@
 """The loader of settings: flags, variables, the file and the defaults, in that order."""
 
-import difflib
 import os
 import re
 import tomllib
@@ -203,7 +202,7 @@ def normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
         else:
             types = dict.fromkeys(value, get_args(expected)[1])
         for key in value.keys() - types.keys():
-            nearest = difflib.get_close_matches(key.lower(), types, n=1, cutoff=0)[0]
+            nearest = variables.nearest(key.lower(), types)
             raise ConfigError(f"unknown key '{where}{key}'; the nearest known one is '{nearest}'")
         return {
             key: normalise(item, types[key], base, f"{where}{key}.") for key, item in value.items()

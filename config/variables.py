@@ -1,8 +1,7 @@
 """Settings that come from `WHEELGATE_*` environment variables."""
 
-import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from wheelgate.config.settings import DERIVED, Settings
@@ -45,5 +44,11 @@ def as_table(name: str, value: str, indexes: Collection[str]) -> dict[str, Any] 
 
 def unknown(name: str) -> ConfigError:
     known = [CONFIG, UPSTREAM, *(PREFIX + key.upper() for key in _KEYS)]
-    nearest = difflib.get_close_matches(name.upper(), known, n=1, cutoff=0)[0]
-    return ConfigError(f"{name} is not a setting; the nearest known one is {nearest}")
+    closest = nearest(name.upper(), known)
+    return ConfigError(f"{name} is not a setting; the nearest known one is {closest}")
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches  # Only for an error.
+
+    return get_close_matches(word, list(known), n=1, cutoff=0)[0]

@@ -18,15 +18,15 @@ from wheelgate.core.counters import Counters, new_counters
 from wheelgate.overlay.builder import build_indexes, plain_client
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.overlay.registry import Indexes
-from wheelgate.services.blocks import Blocks
-from wheelgate.services.explain import Explainer
-from wheelgate.services.releases import Releases
 from wheelgate.services.settings.in_force import settings_in_force
 from wheelgate.store.store import Store, open_store
 from wheelgate.upstream.http.client import without_credentials
 from wheelgate.upstream.pages.negative_cache import NegativeCache
 
 if TYPE_CHECKING:
+    from wheelgate.services.blocks import Blocks
+    from wheelgate.services.explain import Explainer
+    from wheelgate.services.releases import Releases
     from wheelgate.services.settings.applied import AppliedSettings
 
 DOWNLOAD_GRACE = 2.0
@@ -67,9 +67,25 @@ class App:
         self.people = People(store.db, self.roles)
         self.logins = Logins(store.db, self.resolver, self.tokens)
         self.catalog = Catalog(indexes, store.db, counters)
-        self.releases = Releases(store, indexes, self.access)
-        self.blocks = Blocks(store.db, indexes)
-        self.explainer = Explainer(store.db, indexes, self.access)
+
+    # Only people call the next three, so a server loads them when one first does.
+    @cached_property
+    def releases(self) -> "Releases":
+        from wheelgate.services.releases import Releases
+
+        return Releases(self.store, self.indexes, self.access)
+
+    @cached_property
+    def blocks(self) -> "Blocks":
+        from wheelgate.services.blocks import Blocks
+
+        return Blocks(self.store.db, self.indexes)
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        from wheelgate.services.explain import Explainer
+
+        return Explainer(self.store.db, self.indexes, self.access)
 
     @cached_property
     def providers(self) -> Providers:

@@ -22,8 +22,8 @@ from wheelgate.gateway.api.bodies import (
     TokenRequest,
     UserList,
 )
+from wheelgate.gateway.http.bodies import lifetime_of
 from wheelgate.gateway.http.context import RequestContext
-from wheelgate.gateway.http.forms import lifetime_of
 from wheelgate.gateway.http.permissions import admin, anyone, known, own_account
 from wheelgate.gateway.http.reports import text_in
 from wheelgate.gateway.http.routing import Operation, Route

@@ -7,8 +7,8 @@ from aiohttp import web
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.units import KIB, Size
+from wheelgate.gateway.http.bodies import small_body
 from wheelgate.gateway.http.context import Kind, RequestContext
-from wheelgate.gateway.http.forms import small_body
 from wheelgate.gateway.http.permissions import Permission
 from wheelgate.gateway.http.routing import At, Handler, Operation, Route
 

@@ -6,8 +6,8 @@ from aiohttp import web
 from msgspec import Struct, field
 
 from wheelgate.gateway.api.base import api_route, json_body, json_response
+from wheelgate.gateway.http.bodies import lifetime_of
 from wheelgate.gateway.http.context import RequestContext
-from wheelgate.gateway.http.forms import lifetime_of
 from wheelgate.gateway.http.permissions import admin
 from wheelgate.gateway.http.routing import Operation, Route
 from wheelgate.services.blocks import BlockOutcome, Blocks, BlockView, WaiverView

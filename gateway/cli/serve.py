@@ -14,8 +14,9 @@ from wheelgate.gateway.server.runtime import restart_lean
 @click.option("--offline", is_flag=True, default=None, help="Make no outbound connection.")
 def serve(**flags: object) -> None:
     """Run the gateway."""
-    restart_lean()
-    # Imported late: the call above may restart the process, which would then load them twice.
+    given = click.get_current_context().meta
+    restart_lean(flags | {name: given.get(f"wheelgate.{name}") for name in ("config", "data_dir")})
+    # Imported late: the call above usually replaces this process.
     from wheelgate.gateway.cli.settings import settings_source
     from wheelgate.gateway.server.process import run
 

@@ -1,15 +1,14 @@
 """Reading an upload's form as it arrives, with its file going straight to disk."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 import multipart
 from aiohttp import hdrs, web
-from aiohttp.http_exceptions import HttpProcessingError
 
-from wheelgate.auth.tokens import parse_lifetime
-from wheelgate.core.errors import Invalid, TooLarge, TooSlow
+from wheelgate.core.errors import Invalid, TooLarge
 from wheelgate.core.units import KIB, MIB, Size
+from wheelgate.gateway.http.bodies import body_chunks
 from wheelgate.hosted.distributions import FORM_DIGESTS
 from wheelgate.store.blobs.temp_files import Digests, TempFile
 
@@ -20,32 +19,6 @@ MAX_ATTESTATIONS = Size(MIB)
 MAX_KEPT_FIELD = 4 * KIB
 WRITE_AT = 512 * KIB
 _KEPT = {":action", "name", "version", "filetype", "requires_python", *FORM_DIGESTS}
-
-
-async def body_chunks(request: web.BaseRequest, idle_timeout: float) -> AsyncIterator[bytes]:
-    if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    while not request.content.at_eof():
-        try:
-            async with asyncio.timeout(idle_timeout):
-                chunk = await request.content.readany()
-        except TimeoutError:
-            raise TooSlow(f"No part of the request arrived for {idle_timeout:g} seconds") from None
-        except (web.RequestPayloadError, HttpProcessingError) as error:
-            raise Invalid("The request's body is malformed or cut short") from error
-        if chunk:
-            yield chunk
-
-
-async def small_body(request: web.BaseRequest, limit: Size, idle_timeout: float) -> bytes:
-    body = b""
-    if (request.content_length or 0) <= limit:
-        async for chunk in body_chunks(request, idle_timeout):
-            if len(body := body + chunk) > limit:
-                break
-        else:
-            return body
-    raise TooLarge(f"The request's body is larger than {limit}")
 
 
 class UploadForm:
@@ -139,10 +112,3 @@ class UploadForm:
 
 def _too_large(limit: Size) -> TooLarge:
     return TooLarge(f"The file is larger than {limit}, this server's max_upload_size")
-
-
-def lifetime_of(expires: str | None, field: str = "expires") -> float | None:
-    try:
-        return parse_lifetime(expires or "never")
-    except ValueError as error:
-        raise Invalid(f"{field}: {error}") from error

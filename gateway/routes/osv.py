@@ -13,8 +13,8 @@ from wheelgate.formats import osv_api
 from wheelgate.formats.osv import Advisory
 from wheelgate.gateway.api.base import json_response
 from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.bodies import small_body
 from wheelgate.gateway.http.context import RequestContext
-from wheelgate.gateway.http.forms import small_body
 from wheelgate.gateway.http.routing import At, Route
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services import vulnerabilities

@@ -13,8 +13,8 @@ from wheelgate.core.units import Size
 from wheelgate.formats import changelog
 from wheelgate.formats.changelog import OriginState
 from wheelgate.gateway.http import permissions
+from wheelgate.gateway.http.bodies import small_body
 from wheelgate.gateway.http.context import RequestContext
-from wheelgate.gateway.http.forms import small_body
 from wheelgate.gateway.http.routing import At, Handler, Route
 from wheelgate.services.server_key import current_fingerprint
 from wheelgate.store.db.database import Database

@@ -8,11 +8,7 @@ from wheelgate.core.grants import Action
 from wheelgate.core.names import normalise
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext
-from wheelgate.gateway.http.forms import UploadForm
 from wheelgate.gateway.http.routing import At, Route
-from wheelgate.hosted.distributions import check_form
-from wheelgate.hosted.quotas import quota_of
-from wheelgate.hosted.upload import publish
 from wheelgate.store.blobs import eviction
 from wheelgate.store.store import Store
 
@@ -43,6 +39,12 @@ class UploadRoutes:
         ]
 
     async def upload(self, context: RequestContext) -> web.StreamResponse:
+        # Imported late: a server that is only a cache need not hold these.
+        from wheelgate.gateway.http.forms import UploadForm
+        from wheelgate.hosted.distributions import check_form
+        from wheelgate.hosted.quotas import quota_of
+        from wheelgate.hosted.upload import publish
+
         index, limit = self._target(context.index), self._settings.max_upload_size
         UploadForm.check_length(context.request, limit)
         if not await eviction.make_room(self._store, context.request.content_length or 0):

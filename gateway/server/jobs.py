@@ -39,6 +39,7 @@ def start_jobs(
 
     async def release_memory() -> None:
         await indexes.packed_pages.release_if_idle()
+        await db.release_idle()
         await return_memory()
 
     jobs = [

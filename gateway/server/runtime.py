@@ -3,9 +3,11 @@
 import asyncio
 import ctypes
 import gc
+import json
 import os
 import resource
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,7 @@ _M_MXFAST, _M_ARENA_MAX = 1, -8
 _LEAN = {
     "PYTHONMALLOC": "malloc",  # Python's own keeps whatever the largest page once needed.
     "PYTHONNODEBUGRANGES": "1",  # Tracebacks keep their lines, and lose only the columns.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_max=256",  # Each thread would keep 240 KiB of scraps.
     "FROZENLIST_NO_EXTENSIONS": "1",  # It would load the C++ library, for lists that we never use.
 }
 
@@ -33,18 +36,20 @@ async def return_memory() -> None:
         await asyncio.to_thread(glibc.malloc_trim, 0)
 
 
-def restart_lean() -> None:
-    """Start the command again, with the options that an interpreter reads only as it starts."""
-    is_command = Path(sys.argv[0]).name == "wheelgate" or sys.argv[0].endswith(
-        "wheelgate/__main__.py"
-    )
+def restart_lean(flags: Mapping[str, object]) -> None:
+    """Become a server with these flags, and the options that Python reads only as it starts.
+
+    Returns where that would gain nothing, or where another program has called the command.
+    """
+    is_module = sys.argv[0].endswith("wheelgate/__main__.py")
+    is_command = is_module or Path(sys.argv[0]).name == "wheelgate"
     if is_command and _glibc() and "PYTHONMALLOC" not in os.environ:
+        # -P keeps the working directory out of the path, as it is for the script.
+        options = ["-m"] if is_module else ["-P", "-m"]
+        # The last but one is for whoever reads the list of processes.
+        words = [__package__, "wheelgate serve", json.dumps(flags, default=str)]
         with suppress(OSError):
-            os.execve(
-                sys.executable,
-                [sys.executable, *sys.orig_argv[1:]],
-                _LEAN | dict(os.environ),
-            )
+            os.execve(sys.executable, [sys.executable, *options, *words], _LEAN | dict(os.environ))
 
 
 def configure_runtime() -> None:

@@ -8,7 +8,7 @@ from wheelgate.auth.logins import Logins
 from wheelgate.auth.people import People
 from wheelgate.auth.tokens import NewSecret, Tokens
 from wheelgate.core.errors import Conflict, Forbidden, Invalid
-from wheelgate.gateway.http.forms import lifetime_of
+from wheelgate.gateway.http.bodies import lifetime_of
 from wheelgate.gateway.http.reports import number_in, text_in
 from wheelgate.gateway.web.page_context import PageContext
 from wheelgate.gateway.web.slices import sliced

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from wheelgate.core.errors import Invalid
-from wheelgate.gateway.http.forms import lifetime_of
+from wheelgate.gateway.http.bodies import lifetime_of
 from wheelgate.gateway.web.page_context import PageContext
 from wheelgate.services.blocks import Blocks
 

@@ -13,9 +13,9 @@ from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Invalid, Unauthenticated, WheelgateError
 from wheelgate.core.names import printable
 from wheelgate.core.units import KIB, Size
+from wheelgate.gateway.http.bodies import small_body
 from wheelgate.gateway.http.context import RequestContext
 from wheelgate.gateway.http.errors import error_response
-from wheelgate.gateway.http.forms import small_body
 from wheelgate.gateway.http.reports import Reports
 from wheelgate.gateway.http.routing import Handler
 from wheelgate.gateway.web import rendering, repeats

@@ -114,6 +114,10 @@ class Database:
         """Make an empty write, so that `write_refusal` is current with no traffic."""
         await self._write(lambda _: None, False)
 
+    async def release_idle(self) -> None:
+        with _storage_errors():
+            await self._run(self._readers, self._engine.release_idle)
+
     def is_behind(self) -> bool:
         return self._change_counter.cell[0] > self._tracker.seen or self.is_outdated
 

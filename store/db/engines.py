@@ -6,10 +6,10 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 from urllib.parse import quote
 
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, QueuePool, create_engine, event
 
 from wheelgate.core.errors import Locked
 from wheelgate.store.db.locks import NamedLock, try_lock
@@ -39,6 +39,9 @@ class Engine(Protocol):
     def notifications(self) -> AsyncIterator[None]:
         """Yields when another machine may have changed something."""
 
+    def release_idle(self) -> None:
+        """Give back what a burst of work took, if it has not been needed since the last call."""
+
     def close(self) -> None: ...
 
 
@@ -60,6 +63,8 @@ class Sqlite:
         event.listen(self._engine, "connect", self._configure)
         self._writers: NamedLock | None = None
         self._is_wal = False
+        self._pool = cast(QueuePool, self._engine.pool)
+        self._most_in_use = self._open = 0
 
     @staticmethod
     def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -70,6 +75,7 @@ class Sqlite:
     @contextmanager
     def _transaction(self, begin: Callable[[sqlite3.Connection], object]) -> Iterator[Connection]:
         with self._engine.connect() as connection:
+            self._most_in_use = max(self._most_in_use, self._pool.checkedout())
             driver = connection.connection.driver_connection
             assert driver is not None
             try:
@@ -120,6 +126,17 @@ class Sqlite:
     async def notifications(self) -> AsyncIterator[None]:
         await asyncio.Future()  # There is no other machine.
         yield
+
+    def release_idle(self) -> None:
+        # Each connection holds its own copy of the schema and of its statements.
+        needed, self._most_in_use = max(self._most_in_use, 1), 0
+        self._open = max(self._open, needed)
+        if self._open > needed + 1:
+            with ExitStack() as stack:
+                idle = range(self._pool.checkedin())
+                for spare in [stack.enter_context(self._engine.connect()) for _ in idle][needed:]:
+                    spare.invalidate()
+            self._open = needed
 
     def close(self) -> None:
         self._engine.dispose()

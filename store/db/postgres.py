@@ -155,5 +155,8 @@ class Postgres:
         except psycopg.Error as error:
             raise StorageError("The database's notifications stopped") from error
 
+    def release_idle(self) -> None:
+        """Its connections are slow to make, and their memory is mostly the server's."""
+
     def close(self) -> None:
         self._engine.dispose()

@@ -2,6 +2,9 @@ import asyncio
 import errno
 import json
 import random
+import threading
+from contextlib import closing
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -9,8 +12,11 @@ import pytest
 from tests.support.dists import wheel
 from tests.support.programs import eventually
 from tests.support.upstream import sending
+from wheelgate.config.settings import Settings
 from wheelgate.store.blobs.temp_files import TempFile, disk_errors
-from wheelgate.store.tables import cached_files
+from wheelgate.store.db.engines import READERS
+from wheelgate.store.store import open_store
+from wheelgate.store.tables import cached_files, journal
 
 DISTS = [wheel(f"lib{n}", size=300_000) for n in range(30)]
 
@@ -100,3 +106,22 @@ async def test_retention_keeps_releases_and_the_newest_builds(serve):
     assert await gate.versions("acme") == versions
     await gate.command("prune", "local")
     assert await gate.versions("acme") == ["0.9", "1.0a1", "1.0rc1"]
+
+
+async def test_connections_that_a_burst_opened_are_closed_once_idle(tmp_path):
+    together = threading.Barrier(READERS, timeout=10)
+
+    def opened():
+        links = (each.resolve() for each in Path("/proc/self/fd").iterdir())
+        return sum(link == tmp_path / "wheelgate.db-wal" for link in links)
+
+    def read(connection):
+        return journal.head(connection), together.wait()
+
+    with closing(open_store(Settings(data_dir=tmp_path))) as store:
+        for _ in range(2):
+            await asyncio.gather(*(store.db.read(read) for _ in range(READERS)))
+            await store.db.release_idle()
+            assert opened() == READERS
+            await store.db.release_idle()
+            assert opened() == 1

@@ -4,17 +4,15 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from aiohttp import ClientResponse
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception_type,
-)
 
 from wheelgate.core.errors import UpstreamError
 from wheelgate.formats.changelog import BLOCKED_HEADER
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
 
 T = TypeVar("T")
 ATTEMPTS = 3
@@ -53,7 +51,7 @@ def _retry_after(value: str) -> float | None:
     return min(max(wait, 0), MAX_RETRY_AFTER)
 
 
-def _pause(state: RetryCallState) -> float:
+def _pause(state: "RetryCallState") -> float:
     asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None)
     return float(asked or random.uniform(0.5, 1) * 0.1 * 2 ** (state.attempt_number - 1))
 
@@ -65,13 +63,14 @@ async def retry(call: Callable[[], Awaitable[T]], attempts: int = ATTEMPTS) -> T
         return await call()
     except Transient as error:
         first_failure = [error]
+    from tenacity import AsyncRetrying, retry_if_exception_type
 
     async def attempt() -> T:
         if first_failure:
             raise first_failure.pop()
         return await call()
 
-    def must_stop(state: RetryCallState) -> bool:
+    def must_stop(state: "RetryCallState") -> bool:
         if state.attempt_number >= attempts:
             return True
         if state.outcome and isinstance(state.outcome.exception(), FirstByteTimeout):

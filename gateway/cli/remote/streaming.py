@@ -29,8 +29,8 @@ from wheelgate.gateway.command_messages import (
     CommandOutput,
     CommandProgress,
 )
+from wheelgate.gateway.http.bodies import small_body
 from wheelgate.gateway.http.context import RequestContext
-from wheelgate.gateway.http.forms import small_body
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
