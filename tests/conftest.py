@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from tests.released.first_release import check_out
 from tests.support import services
 from tests.support.gateway import Gateway, standard
 from tests.support.issuer import Issuer
@@ -58,6 +59,11 @@ async def gate(serve):
 def postgres():
     with services.postgres() as service:
         yield service
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    return check_out(tmp_path_factory.mktemp("first-release"))
 
 
 @pytest.fixture(scope="session")

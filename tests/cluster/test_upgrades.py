@@ -1,18 +1,17 @@
 """Nodes of two versions on one database."""
 
 import asyncio
-import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
-import aiohttp
 import pytest
 from sqlalchemy import text
 
+from tests.released.first_release import FirstRelease
+from tests.released.opening import running
 from tests.support.dists import wheel
-from tests.support.gateway import Gateway, standard
-from tests.support.programs import Service, eventually, free_port, run
+from tests.support.gateway import standard
+from tests.support.programs import eventually, run
 from wheelgate.core.errors import ConfigError
 from wheelgate.store.db import schema
 from wheelgate.store.db.engines import Sqlite
@@ -21,7 +20,6 @@ from wheelgate.store.store import DATABASE_FILE
 from wheelgate.store.tables import state
 
 LIB, ACME = wheel("lib"), wheel("acme")
-RELEASED = "0cf963b"
 
 
 def migrate_past(gate, revision="9999"):
@@ -62,55 +60,39 @@ async def test_a_node_that_the_database_has_passed_writes_and_serves_nothing(nod
 
 
 @pytest.mark.services
-async def test_the_first_release_beside_this_one(serve, upstream, postgres, tmp_path, monkeypatch):
-    (code := tmp_path / "code").mkdir()
-    archive = subprocess.run(
-        ["git", "archive", RELEASED],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        check=False,
-    )
-    if archive.returncode:
-        pytest.skip(f"This checkout's history does not reach {RELEASED}")
-    subprocess.run(["tar", "x"], cwd=code, input=archive.stdout, check=True)
+async def test_the_first_release_beside_this_one(
+    serve, upstream, postgres, first_release, tmp_path, monkeypatch
+):
     shared = f'database = "{postgres.new_database()}"\nblobs = "{tmp_path / "blobs"}"\n'
-    old = Gateway(tmp_path / "old", standard(upstream.url, top=shared))
-    old.port = free_port()
-    program = sys.executable, "-c", "from gateway.cli import main; main()"
-    command = *program, "serve", "--port", old.port
-    where = {"cwd": old.folder, "env": {"PYTHONPATH": str(code)}}
+    config = standard(upstream.url, top=shared)
     upstream.add(LIB)
 
-    async with aiohttp.ClientSession() as old.session:
-        with Service(old.port, *command, **where):
-            file = old.data / "admin-token"
-            old.admin = await eventually(lambda: file.exists() and file.read_text().strip())
-            await eventually(lambda: old.is_ok("/-/api/tokens"))
-            await old.publish(ACME)
-            assert await old.is_ok(LIB.path("main"))
+    async with running(FirstRelease(first_release, tmp_path / "old", config)) as old:
+        await old.publish(ACME)
+        assert await old.is_ok(LIB.path("main"))
 
-            with pytest.raises(ConfigError, match="stop every older node first"):
-                await serve(top=shared)
-            await old.publish(wheel("acme", "2.0"))
+        with pytest.raises(ConfigError, match="stop every older node first"):
+            await serve(top=shared)
+        await old.publish(wheel("acme", "2.0"))
 
-            # What the manual says of an old node that the check cannot see.
-            monkeypatch.setattr("wheelgate.store.db.database.require_unused", lambda *_: None)
-            new = await serve(top=shared)
-            monkeypatch.undo()
-            reader = await new.token("read:*:*", name="reader")
-            assert (await old.simple("acme", token=reader)).status == 200
-            await new.request("DELETE", "/-/api/tokens/reader")
-            await new.command("block", "lib", "--reason", "bad")
-            await old.publish(wheel("acme", "3.0"))
-            asked = {"name": "x", "grants": ["read:*:*"]}
-            assert (await old.request("POST", "/-/api/tokens", json=asked)).status == 503
-            await asyncio.sleep(2)
-            assert await old.is_ok("/-/ready")
-            for gate, statuses in ((old, [200, 200]), (new, [401, 403])):
-                replies = await gate.simple("acme", token=reader), await gate.get(LIB.path("main"))
-                assert [reply.status for reply in replies] == statuses
+        # What the manual says of an old node that the check cannot see.
+        monkeypatch.setattr("wheelgate.store.db.database.require_unused", lambda *_: None)
+        new = await serve(top=shared)
+        monkeypatch.undo()
+        reader = await new.token("read:*:*", name="reader")
+        assert (await old.simple("acme", token=reader)).status == 200
+        await new.request("DELETE", "/-/api/tokens/reader")
+        await new.command("block", "lib", "--reason", "bad")
+        await old.publish(wheel("acme", "3.0"))
+        asked = {"name": "x", "grants": ["read:*:*"]}
+        assert (await old.request("POST", "/-/api/tokens", json=asked)).status == 503
+        await asyncio.sleep(2)
+        assert await old.is_ok("/-/ready")
+        for gate, statuses in ((old, [200, 200]), (new, [401, 403])):
+            replies = await gate.simple("acme", token=reader), await gate.get(LIB.path("main"))
+            assert [reply.status for reply in replies] == statuses
 
-    rolled_back = await run(*command, check=False, **where)
+    rolled_back = await old.command("serve", "--port", old.port, check=False)
     assert rolled_back.code == 1 and "written by a newer wheelgate" in rolled_back.err
     assert await new.versions("acme") == ["1.0", "2.0", "3.0"]
     assert (await new.get(ACME.path("local"), token=old.admin)).body == ACME.data

@@ -6,7 +6,7 @@ import tarfile
 from contextlib import asynccontextmanager
 
 import pytest
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, inspect
 
 from tests.airgap.commands import wheelgate
 from tests.released.make import HERE
@@ -47,6 +47,17 @@ def query(gate, database, sql):
         rows = list(map(tuple, result)) if result.returns_rows else None
     engine.dispose()
     return rows
+
+
+def rows_by_table(gate, database):
+    engine = create_engine(database or f"sqlite:///{gate.data}/wheelgate.db")
+    with engine.connect() as connection:
+        found = {
+            table: list(map(dict, connection.exec_driver_sql(f"SELECT * FROM {table}").mappings()))
+            for table in inspect(connection).get_table_names()
+        }
+    engine.dispose()
+    return found
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """What earlier versions wrote must keep opening."""
 
 from tests.airgap.commands import wheelgate
-from tests.released.make import HERE
+from tests.released.make import DELETED, HERE
 from tests.released.opening import (
     assert_served,
     assert_token_works,
@@ -9,6 +9,7 @@ from tests.released.opening import (
     new_gateway,
     old_backup,
     old_gateway,
+    rows_by_table,
     running,
 )
 from wheelgate.store.db import schema
@@ -43,3 +44,22 @@ async def test_a_bundle_imports(tmp_path, fixture, database):
         trust = "--trust", fixture / "transfer.pub"
         await wheelgate(gate, "bundle", "import", fixture / "bundle.tar", *trust)
         await assert_served(gate)
+
+
+@each_fixture
+async def test_a_store_keeps_every_row(tmp_path, fixture, database):
+    gate = old_gateway(fixture, tmp_path, database)
+    before = rows_by_table(gate, database)
+    await wheelgate(gate, "token", "list")
+    after = rows_by_table(gate, database)
+    assert len(before["journal"]) == 5
+    for table in before.keys() - {"alembic_version", "audit"}:  # The audit trail becomes events.
+        for row in before[table]:
+            assert any(row.items() <= each.items() for each in after[table]), (table, row)
+
+
+@each_fixture
+async def test_a_deleted_file_can_still_be_restored(tmp_path, fixture, database):
+    async with running(old_gateway(fixture, tmp_path, database)) as gate:
+        await wheelgate(gate, "undelete", "local", "private", "3.0")
+        assert (await gate.get(DELETED.path("local"))).body == DELETED.data
