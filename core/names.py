@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import NewType
 
 from packaging.version import InvalidVersion, Version
@@ -116,7 +117,8 @@ def possible_projects(filename: str) -> list[NormalizedName]:
     if filename.endswith(_BUILT_SUFFIXES):
         names = [filename.partition("-")[0]]
     else:
-        names = [filename[: cut.start()] for cut in re.finditer(r"-(?=v?\d)", filename)][:4]
+        cuts = islice(re.finditer(r"-(?=v?\d)", filename), 4)
+        names = [filename[: cut.start()] for cut in cuts]
     return [normalise(name) for name in reversed(names) if VALID_NAME.fullmatch(name)]
 
 

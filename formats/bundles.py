@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from wheelgate.core.errors import Invalid
-from wheelgate.core.names import ROOT, NormalizedName
+from wheelgate.core.names import ROOT, VALID_NAME, NormalizedName, fold
 from wheelgate.core.units import MIB, Size
 from wheelgate.formats.osv import SEVERITIES, Advisory
 
@@ -23,6 +23,8 @@ BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
 MAX_COUNTERSIGNATURES = BLOCK // _SLOT
 _MTIME = 946_684_800
+_LATEST = 253_402_300_799 * 10**6
+"""The last second of the year 9999, in microseconds."""
 
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -159,7 +161,7 @@ class Manifest(Struct, kw_only=True):
     format: int = FORMAT
     source: Sha256
     """Names the gateway that exported it."""
-    sequence: Count
+    sequence: Annotated[int, Meta(ge=0, le=_LATEST)]
     """Rises with each export from that gateway: the time, in microseconds."""
     since: Sha256 | None = None
     """The id of the bundle that must have been imported first."""
@@ -213,6 +215,9 @@ def _check(manifest: Manifest) -> None:
     entries = manifest.changed + manifest.unchanged
     if len({entry.identity for entry in entries}) < len(entries):
         raise ValueError("it has two entries for one thing")
+    for name in {entry.project for entry in entries if not isinstance(entry, BlockEntry)}:
+        if not VALID_NAME.fullmatch(name) or name != fold(name):
+            raise ValueError(f"{name[:200]!r} is not a normalised project name")
     if manifest.unchanged and not manifest.since:
         raise ValueError("it restates entries, but follows no bundle")
     needed = {need for entry in manifest.changed for need in required_members(entry)}

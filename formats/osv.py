@@ -10,10 +10,12 @@ from msgspec import Struct
 from packaging.version import Version
 
 from wheelgate.core.names import NormalizedName, fold, parse_version, printable, version_order
+from wheelgate.core.units import MIB, Size
 
 SEVERITIES = ("any", "low", "medium", "high", "critical", "malware")
 """In rising order. A record with no rating is at the first."""
 MAX_SUMMARY = 300
+MAX_YAML = Size(16 * MIB)
 
 _MALWARE_CWES = re.compile(r"CWE-(50[6-9]|51[0-2]|912)\b")
 """Embedded malicious code, its kinds, and hidden functionality."""
@@ -238,6 +240,8 @@ def _advisories(record: _Record) -> Iterator[Advisory]:
 
 def _entries(data: bytes, is_yaml: bool) -> Iterable[object]:
     if is_yaml:
+        if len(data) > MAX_YAML:
+            raise UnreadableArray(f"it is YAML, and larger than {MAX_YAML}")
         # Imported late: only YAML records need the YAML library.
         from wheelgate.formats.plain_yaml import load_documents
 

@@ -10,6 +10,8 @@ from wheelgate.formats.requirements import RequirementSet
 from wheelgate.formats.selection import Selection
 
 Table = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
+MAX_CONSTRAINT = 1000
+"""poetry-core's time grows with the square of its length."""
 _OWN_SOURCES = {"git", "path", "url", "file"}
 
 
@@ -30,8 +32,10 @@ class Poetry(Struct, rename="kebab"):
         # Imported late: only Poetry projects need it.
         from poetry.core.constraints.version import parse_constraint
 
+        python = str(self.dependencies.get("python", "*"))
+        _check_length("python", python)
         try:
-            return str(parse_constraint(str(self.dependencies.get("python", "*"))))
+            return str(parse_constraint(python))
         except ValueError as error:
             raise Invalid(f"tool.poetry.dependencies.python: {error}") from error
 
@@ -64,6 +68,11 @@ class Poetry(Struct, rename="kebab"):
         return main, groups
 
 
+def _check_length(name: str, constraint: object) -> None:
+    if len(str(constraint)) > MAX_CONSTRAINT:
+        raise Invalid(f"Poetry's dependency on {name} has over {MAX_CONSTRAINT:,} characters")
+
+
 def _choices(table: Table) -> list[tuple[str, dict[str, Any]]]:
     return [
         (name, {"version": choice} if isinstance(choice, str) else choice)
@@ -86,6 +95,8 @@ def _convert(name: str, choice: dict[str, Any], requirement_set: RequirementSet)
         for key in ("source", "allow-prereleases")
         if choice.get(key)
     ]
+    for key in ("version", "python", "platform", "markers"):
+        _check_length(name, choice.get(key))
     try:
         dependency = Factory.create_dependency(name, {"version": "*"} | choice)
         if "|" in str(dependency.constraint):  # A standard requirement cannot say "or".

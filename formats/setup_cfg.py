@@ -1,11 +1,14 @@
 """The requirements that a setup.cfg declares to setuptools."""
 
 import configparser
+import re
 from collections.abc import Callable
 
 from msgspec import Struct
 
 from wheelgate.core.errors import Invalid
+
+MAX_LINES = 10_000
 
 
 class SetupCfg(Struct):
@@ -19,6 +22,10 @@ class SetupCfg(Struct):
 
 
 def parse_setup_cfg(text: str) -> SetupCfg:
+    # configparser's time grows with the square of the faulty lines, and of a run of spaces.
+    if text.count("\n") > MAX_LINES:
+        raise Invalid(f"it has more than {MAX_LINES:,} lines")
+    text = re.sub(r"(?<=\S)[^\S\n]{2,}", " ", text)
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read_string(text)

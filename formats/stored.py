@@ -1,7 +1,13 @@
 """What an index with a cached layer tells a follower about the files that it has stored."""
 
+from typing import TypeVar
+
+import msgspec
 from msgspec import Struct
 
+from wheelgate.core.errors import UpstreamError
+
+T = TypeVar("T")
 STORED_PATH = "-/stored"
 """Under `/simple/`, where it can be no project's name."""
 
@@ -26,3 +32,10 @@ class StoredProject(Struct):
     """Whether a hosted layer once owned the name, and an admin let it go."""
     may_be_evicted: bool = True
     """With no page: whether a public cache was asked, and so may only have forgotten it."""
+
+
+def decode_stored(body: bytes, expected: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=expected)
+    except (ValueError, RecursionError) as error:
+        raise UpstreamError("The origin's account of its files cannot be read") from error

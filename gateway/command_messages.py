@@ -4,7 +4,9 @@ The answer is a JSON array with one `CommandOutput` on each line, sent as the co
 lines keep the connection alive. Only `exit` says how the command ended.
 """
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from wheelgate.core.units import MIB, Size
 
@@ -13,6 +15,8 @@ PROTOCOL = 1
 MAX_FILES = Size(MIB)
 """All of a command's input files together."""
 MAX_CALL = Size(2 * MIB)
+MAX_OUTPUT = Size(256 * MIB)
+"""One line of the answer."""
 HEARTBEAT = 10.0
 
 
@@ -47,7 +51,7 @@ class CommandOutput(Struct, omit_defaults=True):
     needs_file: str | None = None
     """Nothing was run: call again with this file."""
     needs_variable: str | None = None
-    exit: int | None = None
+    exit: Annotated[int, Meta(ge=0, le=255)] | None = None
 
     @property
     def is_last(self) -> bool:

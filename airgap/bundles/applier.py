@@ -193,5 +193,5 @@ class Applier:
 def _removed(packed: bytes) -> set[str]:
     try:
         return {file.filename for file in unpack(packed).files if file.removed_at}
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Invalid(f"A page in the bundle cannot be read: {error}") from error

@@ -1,6 +1,5 @@
 """What the readers of lock files share."""
 
-import tomllib
 from collections.abc import Iterable
 from typing import TypeVar
 from urllib.parse import unquote
@@ -11,6 +10,7 @@ from msgspec import Struct, field
 from wheelgate.core.errors import Invalid
 from wheelgate.core.model import HASH_LENGTHS
 from wheelgate.core.names import SUFFIXES, normalise
+from wheelgate.core.toml import load_toml
 from wheelgate.formats.requirements import Hashes, LocalProject, Pin, parse_hashes
 from wheelgate.formats.targets import Target
 
@@ -29,7 +29,7 @@ class LockSelection(Struct):
 
 def parse_toml(text: str, kind: type[T], what: str) -> T:
     try:
-        return msgspec.convert(tomllib.loads(text), kind)
+        return msgspec.convert(load_toml(text), kind)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"it is not a valid {what}: {error}") from error
 

@@ -67,7 +67,7 @@ class _Gateway:
                 allow_redirects=False,
             ) as response:
                 status, answer = response.status, await response.read()
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError, KeyError, RecursionError):
             if status < 300:
                 return msgspec.json.decode(answer, type=shape)
             message = printable(msgspec.json.decode(answer, type=dict[str, str])["error"])

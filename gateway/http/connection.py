@@ -86,6 +86,7 @@ class Server:
         given = request.headers.get(request_ids.HEADER, "")
         trace = request_ids.Trace(request_ids.id_for(given), time.perf_counter())
         request_ids.current_trace.set(trace)
+        keeps_alive = False
         try:
             if not connection.is_warm:
                 await pace(is_new=True)
@@ -99,10 +100,11 @@ class Server:
             with suppress(ConnectionError):
                 await response.prepare(request)
                 await response.write_eof()
+            keeps_alive = bool(response.keep_alive)
             return response
         finally:
             trace.id = ""
-            connection.end_response()
+            connection.end_response(keeps_alive)
 
 
 def _with_credentials(request: web.BaseRequest, authorization: str) -> web.BaseRequest:
@@ -240,10 +242,11 @@ class Connection(asyncio.Protocol):
     def begin_response(self) -> None:
         self._delegated().is_responding = True
 
-    def end_response(self) -> None:
+    def end_response(self, keeps_alive: bool) -> None:
         delegate = self._delegated()
         delegate.is_responding = False
-        delegate.unanswered -= 1
+        if keeps_alive:  # Otherwise the fast path could answer before aiohttp has closed.
+            delegate.unanswered -= 1
         self.idle_since = self._server.clock
         self._update()
 

@@ -28,7 +28,7 @@ from wheelgate.formats.changelog import (
     has_dtd,
 )
 from wheelgate.formats.simple_parse import parse_project_list
-from wheelgate.formats.stored import STORED_PATH, StoredList, StoredProject
+from wheelgate.formats.stored import STORED_PATH, StoredList, StoredProject, decode_stored
 from wheelgate.store.blobs.temp_files import Digests
 from wheelgate.store.tables.followed import Signatures
 from wheelgate.upstream.http.bodies import read_body
@@ -114,10 +114,7 @@ class Origin:
                 "The origin has a cached layer, and does not say what it has stored: upgrade it, "
                 "or list the `projects` to copy"
             )
-        try:
-            return msgspec.json.decode(body, type=expected)
-        except ValueError as error:
-            raise UpstreamError("The origin's account of its files cannot be read") from error
+        return decode_stored(body, expected)
 
     async def blocks(self, project: NormalizedName) -> bool:
         """Whether a rule there refuses the whole project, as opposed to refusing us."""
@@ -132,7 +129,7 @@ class Origin:
         body = await self.client.read(url, {"Accept": "application/json"}, MAX_PAGE)
         try:
             return msgspec.json.decode(body, type=Signatures) if body else None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UpstreamError(f"The origin's signature for {project} cannot be read") from error
 
     async def read_small_files(self, files: list[File]) -> dict[str, tuple[bytes, Digests]]:

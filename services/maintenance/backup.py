@@ -64,7 +64,7 @@ def _locked(folder: Path, identity: str | None) -> Iterator[None]:
     with file:
         try:
             label = msgspec.json.decode(file.read(), type=_Manifest)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise Invalid(f"{path} is damaged: {error}") from error
         if label.format != FORMAT:
             raise Invalid(f"{folder} is in format {label.format}; this wheelgate knows {FORMAT}")

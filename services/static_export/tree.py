@@ -13,12 +13,14 @@ from msgspec import Struct
 
 from wheelgate.core.errors import Conflict, Invalid
 from wheelgate.core.names import VALID_NAME, NormalizedName
+from wheelgate.core.units import GIB, Size
 from wheelgate.store.blobs.copying import file_errors
 from wheelgate.store.blobs.disk import sync_path
 from wheelgate.store.db.locks import try_lock
 
 T = TypeVar("T")
 STATE = ".wheelgate"
+MAX_RECORD = Size(GIB)
 OWN_NAMES = ("simple", "packages", "json", "pypi", "serversig", "serverkey", "last-modified")
 Stamp = tuple[int, int]
 """A file's size and modification time."""
@@ -88,10 +90,12 @@ class Tree:
 
     def _read(self, path: Path, kind: type[T]) -> T | None:
         try:
+            if path.stat().st_size > MAX_RECORD:
+                raise ValueError(f"it is larger than {MAX_RECORD}")
             return msgspec.json.decode(path.read_bytes(), type=kind)
         except FileNotFoundError:
             return None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise Invalid(f"{path} is damaged ({error}); export to a new directory") from error
 
     def _save(self, path: Path, value: object) -> None:
@@ -109,7 +113,7 @@ class Tree:
     def record(self, project: NormalizedName) -> Record:
         record = self._read(self._records / project, Record) or Record()
         for path in record.paths:
-            if path.partition("/")[0] not in OWN_NAMES or ".." in path.split("/"):
+            if path.partition("/")[0] not in OWN_NAMES or ".." in path.split("/") or "\0" in path:
                 raise Invalid(f"The record of {project} names a path outside the tree")
         return record
 

@@ -44,7 +44,7 @@ def _open(path: Path) -> Iterator[tuple[str, gzip.GzipFile]]:
             if not migrate.is_known(revision):
                 raise ValueError(f"there is no format {revision[:32]!r}")
             yield revision, file
-    except (ValueError, LookupError, TypeError, EOFError, zlib.error) as error:
+    except (ValueError, LookupError, TypeError, EOFError, RecursionError, zlib.error) as error:
         raise Invalid(f"{path} is damaged: {error}") from error
 
 

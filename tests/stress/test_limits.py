@@ -11,10 +11,15 @@ from dataclasses import replace
 
 import pytest
 
+from tests.stress import parsers
 from tests.support.dists import sdist, wheel, zip_of
 from tests.support.upstream import reply
-from wheelgate.core.errors import Invalid
+from wheelgate.core.errors import Invalid, WheelgateError
+from wheelgate.core.names import possible_projects
+from wheelgate.core.toml import load_toml
 from wheelgate.formats import archives
+from wheelgate.formats.osv import parse_advisories
+from wheelgate.formats.setup_cfg import parse_setup_cfg
 
 MIB = 2**20
 
@@ -108,3 +113,63 @@ def test_metadata_in_a_method_that_cannot_be_bounded():
     data = zip_of({"acme-1.0.dist-info/METADATA": "x"}, zipfile.ZIP_BZIP2)
     with pytest.raises(Invalid, match="other than deflate"):
         archives.read_metadata(io.BytesIO(data), wheel("acme").filename)
+
+
+DEEP = b'{"x":' + b"[" * 2000
+POETRY = b"[project]\n[tool.poetry.dependencies]\n"
+
+
+def manifest_with(old, new):
+    return parsers.MANIFESTS[2].replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("parser", "data", "cause"),
+    [
+        (parsers.views, b"for/3.12-linux" + b"-" * 200, "at most 200 characters"),
+        (parsers.locks, b"uv.lock\n" + b"a." * 500_000 + b"a = 1", "32 dotted parts"),
+        (parsers.requirements, b"[project]\n[" + b"'a' . " * 33 + b"a]", "line 2 has a name"),
+        (parsers.requirements, POETRY + b'a = "1%b2"' % (b" " * 1000), "1,000 characters"),
+        (parsers.declarations, b"[options]\n" + b"a\n" * 500_000, "10,000 lines"),
+        (parsers.manifest, manifest_with(b'"lib"', b'"(a*)*b"'), "not a normalised project"),
+        (parsers.manifest, manifest_with(b'"lib"', b'"Lib"'), "not a normalised project"),
+        (parsers.manifest, manifest_with(b'ence":1', b'ence":%d' % 2**62), "sequence"),
+        (parsers.stored_listing, DEEP, "cannot be read"),
+        (parsers.export_state, DEEP, "is damaged"),
+        (parsers.export_state, b'{"paths": {"simple/\\u0000": [1, 2]}}', "outside the tree"),
+        (parsers.command_answer, DEEP, "cut short"),
+        (parsers.command_answer, b'{"exit": 256}', "cut short"),
+        (parsers.command_call, parsers.as_json({"arguments": [""] * 1001}), "1000 arguments"),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_each_parser_names_its_limit(parser, data, cause):
+    with pytest.raises(WheelgateError, match=cause):
+        parser(data)
+
+
+@pytest.mark.parametrize(
+    ("parser", "limit"),
+    [
+        (parsers.command_answer, "gateway.cli.remote.client.MAX_OUTPUT"),
+        (parsers.export_state, "services.static_export.tree.MAX_RECORD"),
+        (parsers.import_records, "services.imports.records.MAX_RECORD"),
+    ],
+)
+def test_sizes_too_large_to_try(parser, limit, monkeypatch):
+    monkeypatch.setattr(f"wheelgate.{limit}", 9)
+    with pytest.raises(WheelgateError, match=r"(over|larger than) 9"):
+        parser(parsers.PARSERS[parser][0])
+
+
+def test_advisories_in_yaml_have_a_limit():
+    with pytest.raises(ValueError, match="larger than 16 MiB"):
+        list(parse_advisories(bytes(16 * MIB + 1), is_yaml=True))
+
+
+def test_long_input_below_the_limits_is_read():
+    """Each would take hours if its time grew with the square."""
+    spaces = " " * MIB
+    assert parse_setup_cfg(f"[metadata]\nx{spaces}y = 1\nname{spaces}= a").name == "a"
+    assert possible_projects("a" + "-1" * MIB) == ["a-1-1-1", "a-1-1", "a-1", "a"]
+    assert list(load_toml("a." * 31 + "a = 1")) == ["a"]

@@ -1,7 +1,11 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.stress import http_front
+from tests.stress.mutations import with_odd_values
 from tests.stress.parsers import LIB, LOCKS, PARSERS, survives
 from wheelgate.formats.lock_files import parse_lock
 from wheelgate.formats.selection import Selection
@@ -18,6 +22,36 @@ def test_damaged_input_is_read_or_refused_and_never_crashes(parser, choice, edit
         start = int(place * len(data))
         data = data[:start] + replacement + data[start + length :]
     assert survives(parser, data)
+
+
+@pytest.mark.parametrize("parser", PARSERS, ids=lambda parser: parser.__name__)
+def test_the_first_seed_is_read(parser):
+    """Or the fuzzer would see only the refusal."""
+    parser(PARSERS[parser][0])
+
+
+@pytest.mark.services  # For its time.
+@pytest.mark.parametrize("parser", PARSERS, ids=lambda parser: parser.__name__)
+def test_an_odd_value_anywhere_is_read_or_refused(parser):
+    assert all(survives(parser, odd) for seed in PARSERS[parser] for odd in with_odd_values(seed))
+
+
+async def test_the_fast_path_reads_requests_as_aiohttp_does(tmp_path):
+    chance = random.Random(0)
+    async with http_front.front(tmp_path) as check:
+        for seed in http_front.SEEDS * 8:
+            donor, at = chance.choice(http_front.SEEDS), chance.randrange(len(seed))
+            await check(seed)
+            compared = await check(seed[:at] + donor[chance.randrange(len(donor)) :])
+    assert compared > 50
+
+
+async def test_nothing_is_answered_after_the_last_response(tmp_path):
+    """However few turns of the loop come between the two requests."""
+    last = http_front.get("/open/simple/lib/", "Connection: close")
+    async with http_front.front(tmp_path) as check:
+        for turns in range(1, 12):
+            await check(b"", [(last[:9], 2), (last[9:], turns), (http_front.OPEN, 2)])
 
 
 def test_a_lock_s_url_is_read_only_for_its_filename():

@@ -19,7 +19,13 @@ from wheelgate.core.names import printable
 from wheelgate.gateway.cli.gateway_url import base_of
 from wheelgate.gateway.cli.output import progress_bar
 from wheelgate.gateway.cli.saved_logins import SavedLogin
-from wheelgate.gateway.command_messages import HEARTBEAT, MAX_FILES, CommandCall, CommandOutput
+from wheelgate.gateway.command_messages import (
+    HEARTBEAT,
+    MAX_FILES,
+    MAX_OUTPUT,
+    CommandCall,
+    CommandOutput,
+)
 
 PATIENCE = 6 * HEARTBEAT
 _UNKNOWN = "the command may have done all, some or none of its work"
@@ -118,7 +124,7 @@ def _post(base: str, token: str, call: CommandCall) -> HTTPResponse:
     except (OSError, HTTPException, ValueError) as error:
         raise Unavailable(f"No answer from {base} ({printable(str(error))}); {_UNKNOWN}") from error
     if response.status not in (404, 405):
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError, KeyError, RecursionError):
             said = msgspec.json.decode(refusal, type=dict[str, str])["error"]
             raise WheelgateError(printable(said))
     if response.status >= 500:
@@ -131,10 +137,12 @@ def _post(base: str, token: str, call: CommandCall) -> HTTPResponse:
 
 def _outputs(base: str, response: HTTPResponse) -> Iterator[CommandOutput]:
     try:
-        for line in response:
+        while line := response.readline(MAX_OUTPUT + 1):
+            if len(line) > MAX_OUTPUT:
+                raise TooLarge(f"The answer from {base} has a line over {MAX_OUTPUT}; {_UNKNOWN}")
             if item := line.strip(b"[], \r\n"):
                 yield msgspec.json.decode(item, type=CommandOutput)
-    except (OSError, HTTPException, ValueError) as error:
+    except (OSError, HTTPException, ValueError, RecursionError) as error:
         how = f"stopped for {PATIENCE:g} s" if isinstance(error, TimeoutError) else "was cut short"
         raise Unavailable(f"The answer from {base} {how}; {_UNKNOWN}") from error
 
