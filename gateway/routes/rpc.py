@@ -107,8 +107,12 @@ class RpcRoutes:
         return OriginState(identity, journal.head(connection), index, key)
 
 
-def _overlay_rules(index: IndexSettings) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return (index.layers, index.merge) if isinstance(index, OverlaySettings) else ((), ())
+def _overlay_rules(index: IndexSettings) -> tuple[tuple[str, ...], ...]:
+    return (
+        (index.layers, index.merge, index.reserved)
+        if isinstance(index, OverlaySettings)
+        else ((), ())
+    )
 
 
 async def _as_fault(context: RequestContext, handle: Handler) -> web.StreamResponse:
