@@ -16,7 +16,7 @@ from tests.overlay.test_advisories import record, saved
 from tests.support.dists import wheel
 from tests.support.programs import eventually
 from wheelgate.core.errors import StorageError
-from wheelgate.gateway.wiring import history as wiring
+from wheelgate.gateway.server import jobs
 from wheelgate.services.history import detection, exposures, pending
 from wheelgate.services.history.records import DownloadHistory
 from wheelgate.store.tables import download_records, events, pins
@@ -29,7 +29,7 @@ FLAW = record("GHSA-1", "2.0", ["2.0"], [{"fixed": "2.1"}], aliases=["PYSEC-1"],
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch, upstream):
-    monkeypatch.setattr(wiring, "RULES_INTERVAL", 0.02)
+    monkeypatch.setattr(jobs, "POLL_INTERVAL", 0.02)
     monkeypatch.setattr(detection, "SETTLE", 0)
     upstream.add(OLD, BAD)
 
@@ -176,7 +176,7 @@ async def test_a_block_is_shown_until_dismissed(gate, rule, is_purged, monkeypat
 
 
 async def test_a_quarantine_is_found_with_nobody_asking(nodes, upstream, monkeypatch):
-    monkeypatch.setattr(wiring, "QUARANTINE_INTERVAL", 0.05)
+    monkeypatch.setattr(jobs, "QUARANTINE_INTERVAL", 0.05)
     gate, _ = await nodes(pypi='ttl = "0.1s"')
     await download(gate, BAD, "ann")
     upstream.extra["lib"] = {"project-status": {"status": "quarantined"}}

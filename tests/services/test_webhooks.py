@@ -41,7 +41,7 @@ class Receiver:
 
 @pytest.fixture
 async def receiver(aiohttp_server, monkeypatch):
-    monkeypatch.setattr("wheelgate.gateway.wiring.events.POLL_INTERVAL", 0.01)
+    monkeypatch.setattr("wheelgate.gateway.server.jobs.WEBHOOK_INTERVAL", 0.01)
     monkeypatch.setattr("wheelgate.services.webhooks.sender.RETRY_AFTER", (0.01,))
     receiver, app = Receiver(), web.Application()
     app.router.add_post("/hidden-path", receiver.handle)
