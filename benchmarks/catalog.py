@@ -38,20 +38,19 @@ class Catalog:
 
     def add_page(self, project: str, entries: list[Entry], versions: list[str]) -> None:
         """Call it once the files to be held are in `files`."""
-        held = {path.name for path in self.files.glob("*.whl")}
         page = {
-            "files": [self._listed(entry, entry["filename"] in held) for entry in entries],
+            "files": [self._listed(entry) for entry in entries],
             "meta": {"_last-serial": 1_000_000 + len(entries), "api-version": "1.1"},
             "name": project,
             "versions": versions,
         }
         (self.pages / f"{project}.json").write_bytes(msgspec.json.encode(page))
 
-    def _listed(self, entry: Entry, is_held: bool) -> Entry:
+    def _listed(self, entry: Entry) -> Entry:
         filename, metadata = entry["filename"], False
         if filename.endswith(".whl"):
             body = filename.encode()
-            if is_held:
+            if (self.files / filename).exists():
                 body = wheel_metadata(self.files / filename)
                 (self.files / f"{filename}.metadata").write_bytes(body)
             metadata = {"sha256": hashlib.sha256(body).hexdigest()}

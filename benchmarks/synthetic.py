@@ -77,3 +77,15 @@ def add_project(catalog: Catalog, project: str, files: int = 1, padding: int = 1
     versions = dict.fromkeys(entry["filename"].split("-")[1] for entry in entries)
     catalog.add_page(project, entries, list(versions))
     return held
+
+
+def add_builds(catalog: Catalog, project: str, wheels: int) -> None:
+    """One release, with a pure wheel that is held, and others of which only the metadata is."""
+    pure, body = wheel_name(project, "1.0"), wheel_bytes(project, "1.0", 1000)
+    (catalog.files / pure).write_bytes(body)
+    entries = [_entry(pure, hashlib.sha256(body).hexdigest(), len(body))]
+    for number in range(wheels - 1):
+        name = pure.replace("py3-none-any", f"cp3{number}-abi3-win_amd64")
+        (catalog.files / f"{name}.metadata").write_text(name)
+        entries.append(_entry(name, hashlib.sha256(name.encode()).hexdigest(), 10**6))
+    catalog.add_page(project, entries, ["1.0"])

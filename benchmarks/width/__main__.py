@@ -26,14 +26,6 @@ def lines(name: str, outcome: Outcome) -> list[list[str]]:
     return made + [[failure, "", "", ""] for failure in outcome.failures]
 
 
-def table(outcomes: dict[str, Outcome]) -> str:
-    rows = [["Scenario", "Usual", "Ten times", "Ratio"], ["---", "---:", "---:", "---:"]]
-    for name, outcome in outcomes.items():
-        heading, *figures = lines(name, outcome)
-        rows += [[cell and f"**{cell}**" for cell in heading], *figures]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
 async def main(options: argparse.Namespace) -> int:
     check_machine()
     await environments.install("wheelgate")
@@ -46,16 +38,13 @@ async def main(options: argparse.Namespace) -> int:
         started = time.monotonic()
         outcomes[name] = await measure(SCENARIOS[name])
         for place, (label, *cells) in enumerate(lines(name, outcomes[name])):
-            print(f"{'  ' * bool(place) + label:<54}", *(f"{cell:>10}" for cell in cells))
+            print(f"{'  ' * bool(place) + label:<64}", *(f"{cell:>10}" for cell in cells))
         print(f"  [{time.monotonic() - started:.0f} s]\n", flush=True)
     print(f"Raw results: {report.save('width', outcomes)}")
-    if options.write:
-        report.write_section("width", f"{table(outcomes)}\n\n{report.machine()}.")
     return int(any(outcome.failures for outcome in outcomes.values()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.width", description=__doc__)
     add_selection(parser, "--only", SCENARIOS)
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     run_main(main(parser.parse_args()))
