@@ -1,12 +1,16 @@
 """The report of what is in use. It is made from the store, with no call to an upstream."""
 
-import asyncio
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from packaging.metadata import RawMetadata
+from sqlalchemy import Connection
 
 from wheelgate.auth.principals import Principal
+from wheelgate.core.batches import batches
+from wheelgate.core.cpu import compute
 from wheelgate.core.errors import Invalid, TooLarge, Vanished
 from wheelgate.core.model import METADATA
 from wheelgate.core.names import printable, version_order
@@ -21,10 +25,15 @@ from wheelgate.store.blobs.content import read_whole
 from wheelgate.store.blobs.metadata import metadata_of_content
 from wheelgate.store.store import Store
 from wheelgate.store.tables import cached_files, download_records
+from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.download_records import DownloadedFile
 
 DEFAULT_PERIOD = "30d"
 MAX_METADATA = 16 * MIB
+RELEASES_AT_ONCE = 20
+_Release = tuple[str, str]
+"""A version and its layer."""
+_Source = CachedFile | bytes
 
 
 class ReportedAdvisory(Struct):
@@ -85,8 +94,12 @@ async def report(
             continue
         advised = await advisories_of(indexes, files)
         rows = await store.db.read(download_records.use, project, start, index)
+        by_release: dict[_Release, list[DownloadedFile]] = {row[:2]: [] for row in rows}
+        for file in files:
+            by_release.get((file.version, file.layer), []).append(file)
+        licenses = await _licenses(store, by_release)
         for version, layer, users, count, last in rows:
-            own = [file for file in files if (file.version, file.layer) == (version, layer)]
+            own = by_release[version, layer]
             by_id = {each.id: each for file in own for each in advised.get(file, ())}
             advisories = [ReportedAdvisory.of(each) for _, each in sorted(by_id.items())]
             fixes = [each.fixed_in or "" for each in advisories]
@@ -95,7 +108,7 @@ async def report(
                     project,
                     version,
                     layer,
-                    *license_of(await _stored_fields(store, own)),
+                    *licenses[version, layer],
                     advisories if any(file in advised for file in own) else None,
                     max(fixes, key=version_order) if fixes and all(fixes) else None,
                     users,
@@ -107,24 +120,45 @@ async def report(
     return UseReport(index, iso(start), releases)
 
 
-async def _stored_fields(store: Store, files: list[DownloadedFile]) -> RawMetadata:
-    """Empty when none of a release's files, nor their metadata, is stored any more."""
+async def _licenses(
+    store: Store, releases: dict[_Release, list[DownloadedFile]]
+) -> dict[_Release, tuple[str | None, bool]]:
+    def read(connection: Connection, batch: Iterable[_Release]) -> dict[_Release, list[_Source]]:
+        return {release: list(_sources(connection, releases[release])) for release in batch}
+
+    found = {}
+    for batch in batches(releases, RELEASES_AT_ONCE):
+        for release, sources in (await store.db.read(read, batch)).items():
+            found[release] = license_of(await _stored_fields(store, sources))
+    return found
+
+
+def _sources(connection: Connection, files: list[DownloadedFile]) -> Iterator[_Source]:
+    """Where a release's metadata may be had, the cheapest first."""
     for file in sorted(files, key=lambda file: not file.filename.endswith(".whl")):
+        if body := download_records.metadata_if_hosted(connection, file):
+            yield body
+            return
+        names = file.filename + METADATA, file.filename
+        rows = cached_files.of_project(connection, file.layer, file.project, *names)
+        yield from filter(None, map(rows.get, names))
+
+
+async def _stored_fields(store: Store, sources: list[_Source]) -> RawMetadata:
+    """Empty when none of a release's files, nor their metadata, is stored any more."""
+    for source in sources:
         with suppress(Invalid, TooLarge, Vanished):
-            if body := await _stored_metadata(store, file):
-                return await asyncio.to_thread(parse_fields, body)
+            if body := source if isinstance(source, bytes) else await _metadata(store, source):
+                return await compute(len(body) / 100, partial(parse_fields, body))
     return {}
 
 
-async def _stored_metadata(store: Store, file: DownloadedFile) -> bytes | None:
-    names = file.filename + METADATA, file.filename
-    rows = await store.db.read(cached_files.of_project, file.layer, file.project, *names)
-    for row in filter(None, map(rows.get, names)):
-        if content := await store.blobs.open(row.sha256, row.size):
-            if row.filename == file.filename:
-                return await metadata_of_content(content, file.filename, store.temp_dir)
-            return await read_whole(content, MAX_METADATA, row.filename)
-    return await store.db.read(download_records.metadata_if_hosted, file)
+async def _metadata(store: Store, row: CachedFile) -> bytes | None:
+    if not (content := await store.blobs.open(row.sha256, row.size)):
+        return None
+    if row.filename.endswith(METADATA):
+        return await read_whole(content, MAX_METADATA, row.filename)
+    return await metadata_of_content(content, row.filename, store.temp_dir)
 
 
 def license_of(fields: RawMetadata) -> tuple[str | None, bool]:

@@ -11,11 +11,16 @@ from wheelgate.core.batches import batches
 from wheelgate.core.names import NormalizedName
 from wheelgate.store.db.schema import cached_files, hosted_files, hosted_metadata
 from wheelgate.store.db.schema.history import download_records, downloaded_files
-from wheelgate.store.db.statements import upsert
+from wheelgate.store.db.statements import matching, upsert
 
 _r, _f = download_records.c, downloaded_files.c
 _CLIENT = (_r.name, _r.via, _r.address)
 _FILE = ("project", "version", "filename", "layer", "through")
+_HOSTED_METADATA = (
+    select(hosted_metadata.c.body)
+    .join(hosted_files, hosted_files.c.metadata_sha256 == hosted_metadata.c.sha256)
+    .where(matching(hosted_files, "project", "index_name", "filename"))
+)
 EXPIRED_AT_ONCE = 5000
 
 
@@ -143,12 +148,8 @@ def files(
 
 
 def metadata_if_hosted(connection: Connection, file: DownloadedFile) -> bytes | None:
-    c = hosted_files.c
-    body: bytes | None = connection.scalar(
-        select(hosted_metadata.c.body)
-        .join(hosted_files, c.metadata_sha256 == hosted_metadata.c.sha256)
-        .where(c.project == file.project, c.index_name == file.layer, c.filename == file.filename)
-    )
+    where = {"project": file.project, "index_name": file.layer, "filename": file.filename}
+    body: bytes | None = connection.scalar(_HOSTED_METADATA, where)
     return body
 
 
