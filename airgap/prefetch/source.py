@@ -16,6 +16,7 @@ from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs.content import as_path
 from wheelgate.store.blobs.copying import Progress, copy
 from wheelgate.store.blobs.temp_files import disk_errors
+from wheelgate.store.db.database import Database
 from wheelgate.store.store import Store
 from wheelgate.store.tables import cached_files, pins
 
@@ -25,6 +26,15 @@ DOWNLOADS = 32
 
 def _evicted(file: File) -> DiskFull:
     return DiskFull(f"{file.filename} was evicted at once; raise max_cache_size")
+
+
+async def _pin_all(db: Database, wanted: list[tuple[str, NormalizedName, str, str]]) -> list[bool]:
+    return await db.write(
+        lambda connection: [
+            pins.pin(connection, layer, project, filename, [asked_by])
+            for layer, project, filename, asked_by in wanted
+        ]
+    )
 
 
 class PrefetchSource:
@@ -108,7 +118,7 @@ class PrefetchSource:
     async def pin_metadata(self, project: NormalizedName, file: File, asked_by: str) -> bool:
         """Store and pin a wheel's metadata. False if that is needless, as the wheel is here."""
         cache = self._indexes.cached_files.get(file.layer)
-        if cache is None or (file.filename in await self.pinned(project, file.layer)):
+        if cache is None or await self.pinned(project, file.layer, file.filename):
             return False
         if self.fetching:
             async with self._slots:
@@ -118,9 +128,9 @@ class PrefetchSource:
             raise NotFound(f"the metadata of {file.filename} is not cached")
         return True
 
-    async def pinned(self, project: NormalizedName, layer: str) -> set[str]:
+    async def pinned(self, project: NormalizedName, layer: str, *among: str) -> set[str]:
         """The names of a project's pinned files and metadata."""
-        rows = await self._store.db.read(cached_files.of_project, layer, project)
+        rows = await self._store.db.read(cached_files.of_project, layer, project, *among)
         return {name for name, row in rows.items() if row.pinned}
 
     async def asked_by(self, project: NormalizedName, layer: str, filename: str) -> list[str]:
@@ -128,8 +138,8 @@ class PrefetchSource:
 
     async def _pin(self, project: NormalizedName, file: File, suffix: str, asked_by: str) -> None:
         if self.fetching and file.layer in self._indexes.cached_files:
-            name = file.filename + suffix
-            if not await self._store.db.write(pins.pin, file.layer, project, name, [asked_by]):
+            pin = file.layer, project, file.filename + suffix, asked_by
+            if not await self._store.db.grouped(_pin_all, pin):
                 raise _evicted(file)
 
     async def requires(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from wheelgate.core.names import NormalizedName
 from wheelgate.store.db.changes import files_of, invalidate
@@ -10,6 +10,13 @@ from wheelgate.store.db.schema import cached_files
 from wheelgate.store.tables import state
 
 _c = cached_files.c
+_ONE = (
+    _c.index_name == bindparam("of_index"),
+    _c.project == bindparam("of_project"),
+    _c.filename == bindparam("of_filename"),
+)
+_IS_PINNED = select(_c.pinned).where(*_ONE)
+_PIN = cached_files.update().where(*_ONE).values(pinned=True)
 
 
 def _inputs_key(index: str, project: str, filename: str) -> str:
@@ -24,18 +31,20 @@ def pin(
     inputs: Iterable[str] = (),
 ) -> bool:
     """Pin a file, and add to the inputs that asked for it. False when it is not cached."""
-    where = _c.index_name == index, _c.project == project, _c.filename == filename
-    was_pinned = connection.scalar(select(_c.pinned).where(*where))
+    file = {"of_index": index, "of_project": project, "of_filename": filename}
+    was_pinned = connection.scalar(_IS_PINNED, file)
     if was_pinned is None:
         return False
     key = _inputs_key(index, project, filename)
     if not was_pinned:
-        connection.execute(cached_files.update().where(*where).values(pinned=True))
-        state.remove(connection, key)  # Left by a copy that was purged.
+        connection.execute(_PIN, file)
         invalidate(connection, files_of(index), project)
-    known = asked_by(connection, index, project, filename)
+    # Those of an unpinned file were left by a copy that was purged.
+    known = asked_by(connection, index, project, filename) if was_pinned else []
     if (names := sorted({*known, *inputs})) != known:
         state.put(connection, key, names)
+    elif not was_pinned:
+        state.remove(connection, key)
     return True
 
 

@@ -10,6 +10,7 @@ from wheelgate.store.db.statements import matching, upsert
 
 T = TypeVar("T")
 _GET = select(state.c.value).where(matching(state, "key"))
+_REMOVE = state.delete().where(matching(state, "key"))
 
 
 def get(connection: Connection, key: str, kind: type[T]) -> T | None:
@@ -34,4 +35,4 @@ def put(connection: Connection, key: str, value: object) -> None:
 
 
 def remove(connection: Connection, key: str) -> None:
-    connection.execute(state.delete().where(state.c.key == key))
+    connection.execute(_REMOVE, {"key": key})

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,9 +15,14 @@ from wheelgate.core.errors import (
 from wheelgate.core.model import ANY_KEY, METADATA, Content, File
 from wheelgate.core.names import NormalizedName, version_of
 from wheelgate.store.blobs import eviction, references
+from wheelgate.store.db.database import Database
 from wheelgate.store.store import Store
 from wheelgate.store.tables import cached_files, summaries
 from wheelgate.store.tables.cached_files import CachedFile
+
+
+async def _record_all(db: Database, records: list[Callable[[Connection], int]]) -> list[int]:
+    return await db.write_nondurable(lambda connection: [each(connection) for each in records])
 
 
 class StoredFiles:
@@ -80,4 +86,5 @@ class StoredFiles:
             return eviction.enforce_cap(connection, blobs, self._cap)
 
         await asyncio.to_thread(blobs.put, {row.sha256: source})
-        self._counters["evicted_bytes",] += await self._store.db.write_nondurable(record)
+        evicted = await self._store.db.grouped(_record_all, record)
+        self._counters["evicted_bytes",] += evicted
