@@ -49,9 +49,19 @@ def read_metadata(archive: IO[bytes], filename: str) -> bytes | None:
             data = member.read(MAX_METADATA + 1) if member else None
     except DAMAGE as error:
         raise Invalid(f"{filename} is not a readable archive: {error}") from error
-    if data and len(data) > MAX_METADATA:
+    return data and _within_limit(data, filename)
+
+
+def wheel_metadata(wheel: zipfile.ZipFile, filename: str) -> bytes:
+    """As `read_metadata`, of a wheel that is open already."""
+    entry = metadata_entry(wheel, filename)
+    return _within_limit(read_zipped(wheel, entry, filename, MAX_METADATA + 1), filename)
+
+
+def _within_limit(metadata: bytes, filename: str) -> bytes:
+    if len(metadata) > MAX_METADATA:
         raise Invalid(f"The metadata in {filename} is larger than {MAX_METADATA}")
-    return data
+    return metadata
 
 
 def _metadata_member(members: Iterator[Member], filename: str) -> Member | None:

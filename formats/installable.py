@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.units import KIB
-from wheelgate.formats.archives import DAMAGE, open_zip, read_zipped
+from wheelgate.formats.archives import DAMAGE, open_zip, read_zipped, wheel_metadata
 
 MAX_REQUIREMENTS = 10_000
 MAX_REQUIREMENT = 4000
@@ -42,15 +42,12 @@ def check_requirements(fields: RawMetadata) -> None:
             raise Invalid(f"Requires-Dist {text[:200]!r} is not a requirement: {reason}") from error
 
 
-def check_wheel(archive: IO[bytes], filename: str, metadata: bytes) -> None:
-    """Check a wheel's metadata encoding, its paths and its WHEEL file."""
-    try:
-        metadata.decode()
-    except UnicodeDecodeError as error:
-        raise Invalid(f"The metadata in {filename} is not UTF-8") from error
+def check_wheel(archive: IO[bytes], filename: str) -> bytes:
+    """Check a wheel's paths, its WHEEL file and its metadata's encoding. Returns the metadata."""
     try:
         # Not open_members: it skips directory entries, and their paths must be checked too.
         with open_zip(archive, filename) as zipped:
+            metadata = wheel_metadata(zipped, filename)
             entry = zipped.getinfo(f"{_dist_info(zipped.namelist(), filename)}/WHEEL")
             wheel_file = read_zipped(zipped, entry, filename, 64 * KIB)
         version = _wheel_version(wheel_file)
@@ -58,6 +55,11 @@ def check_wheel(archive: IO[bytes], filename: str, metadata: bytes) -> None:
         raise Invalid(f"{filename} is not a readable archive: {error}") from error
     if not re.fullmatch(r"\s*1\.[0-9]+\s*", version):
         raise Invalid(f"The Wheel-Version of {filename} is {version[:20]!r}, not 1.x")
+    try:
+        metadata.decode()
+    except UnicodeDecodeError as error:
+        raise Invalid(f"The metadata in {filename} is not UTF-8") from error
+    return metadata
 
 
 @lru_cache(16)  # A build tool writes the same few files again and again.

@@ -150,16 +150,15 @@ def inspect(
     """
     version = check_filename(filename, project)
     with disk_errors(), path.open("rb") if body is None else io.BytesIO(body) as archive:
-        metadata = read_metadata(archive, filename)
-        if only_if_quick and len(metadata or b"") > QUICK_METADATA:
-            raise NotQuick
-        fields = parse_fields(metadata or b"")
-        name, inside = fields.get("name", "").strip(), fields.get("version", "").strip()
-        is_same = fold(name) == project and is_version_of(inside, filename, version)
-        if metadata is not None and not is_same:
-            raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
-        if file_type(filename) == "wheel":
-            check_wheel(archive, filename, metadata or b"")
+        read = check_wheel if file_type(filename) == "wheel" else read_metadata
+        metadata = read(archive, filename)
+    if only_if_quick and len(metadata or b"") > QUICK_METADATA:
+        raise NotQuick
+    fields = parse_fields(metadata or b"")
+    name, inside = fields.get("name", "").strip(), fields.get("version", "").strip()
+    is_same = fold(name) == project and is_version_of(inside, filename, version)
+    if metadata is not None and not is_same:
+        raise Invalid(f"The metadata in {filename} is for {name[:200]!r} {inside[:100]!r}")
     requires_python = " ".join(fields.get("requires_python", "").split()) or None
     check_requires_python(requires_python)
     check_requirements(fields)

@@ -10,7 +10,7 @@ from wheelgate.core.errors import NotFound
 from wheelgate.core.units import MIB
 from wheelgate.services.imports.intake import Report, is_distribution
 
-BATCH_FILES = 500
+BATCH_FILES = 1000
 BATCH_BYTES = 64 * MIB
 
 

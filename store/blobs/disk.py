@@ -133,11 +133,14 @@ class DiskBlobs:
 
     @staticmethod
     def _replace(source: Path, target: Path) -> None:
-        """Copy across file systems, or over a blob that may have been damaged."""
+        """Link over a blob that may have been damaged, or copy across file systems."""
         copy = target.with_name(f".{secrets.token_hex(8)}")
         try:
-            shutil.copyfile(source, copy)
-            sync_path(copy)
+            try:
+                os.link(source, copy)
+            except OSError:
+                shutil.copyfile(source, copy)
+                sync_path(copy)
             copy.replace(target)
         finally:
             copy.unlink(missing_ok=True)

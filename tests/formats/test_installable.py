@@ -14,8 +14,8 @@ from wheelgate.formats.installable import check_wheel
 def test_a_wheels_empty_folders_are_checked_too(folder, cause):
     dist = wheel("acme")
     archive = io.BytesIO(dist.data)
-    check_wheel(archive, dist.filename, b"")
+    check_wheel(archive, dist.filename)
     with zipfile.ZipFile(archive, "a") as zipped:
         zipped.writestr(folder, b"")
     with pytest.raises(Invalid, match=cause):
-        check_wheel(archive, dist.filename, b"")
+        check_wheel(archive, dist.filename)
