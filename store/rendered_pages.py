@@ -60,6 +60,12 @@ class RenderedPages:
         name = hashlib.sha256(repr(key).encode()).hexdigest()
         return f"{self._folder}/{name[:1]}/{name[1:32]}"
 
+    def size(self, key: object) -> int:
+        """0 if there is no such file."""
+        with suppress(OSError):
+            return os.stat(self.path(key)).st_size  # noqa: PTH116 (a Path costs more than the call)
+        return 0
+
     def load(self, key: object) -> tuple[bytes, Label, PageFile] | None:
         path = self.path(key)
         with suppress(OSError, ValueError):

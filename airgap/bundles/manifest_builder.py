@@ -320,7 +320,7 @@ class ManifestBuilder:
     async def _spool(self, member: Member, body: bytes, spool: TempFile) -> None:
         self.members[member[:2]] = member
         self.offsets[member.sha256] = spool.size
-        await asyncio.to_thread(spool.append, body)
+        await spool.write(body)
 
     def _names(self, snapshot: Snapshot) -> Iterator[NameEntry]:
         names = {

@@ -19,6 +19,7 @@ from wheelgate.core.single_flight import SingleFlight
 from wheelgate.core.units import KIB
 from wheelgate.gateway.http.context import Subject
 from wheelgate.gateway.http.responses import CachedResponse
+from wheelgate.store.blobs.temp_files import in_thread_if_large
 from wheelgate.store.rendered_pages import Label, PageFile, RenderedPages
 
 MAX_ENTRIES = 50_000
@@ -75,11 +76,11 @@ class DiskCache:
 
     async def restore(self, key: Hashable, subject: Subject, probe: Probe) -> CachedResponse | None:
         """A page that another process wrote, if it was made from what is stored now."""
-        if not Path(self._files.path(key)).exists():  # noqa: ASYNC240
+        if not (size := self._files.size(key)):
             return None
         found = await probe()
         version = self._version(found, subject)
-        stored = await asyncio.to_thread(self._files.load, key) if version else None
+        stored = await in_thread_if_large(size, self._files.load, key) if version else None
         if stored is None:
             return None
         wire, label, file = stored

@@ -1,6 +1,5 @@
 """Bringing one project of a static tree up to date."""
 
-import asyncio
 import hashlib
 import os
 from contextlib import suppress
@@ -21,6 +20,7 @@ from wheelgate.services.static_export import pages
 from wheelgate.services.static_export.tree import Marker, Placed, Record, Tree
 from wheelgate.store.blobs.copying import copy, file_errors
 from wheelgate.store.blobs.metadata import metadata_of_archive
+from wheelgate.store.blobs.temp_files import in_thread_if_large
 from wheelgate.store.blobs.verification import StoredBlob
 
 READ_ONLY = 0o444
@@ -96,10 +96,13 @@ class ProjectUpdate:
         self.new.files[file.filename] = placed
         self._staged[path := self._path(file.filename)] = staged
         self.added += 1
-        is_wheel = file.filename.endswith(".whl")
-        if is_wheel and (body := await asyncio.to_thread(_metadata, staged, file.filename)):
-            placed.metadata_sha256 = hashlib.sha256(body).hexdigest()
-            self._staged[path + METADATA] = await asyncio.to_thread(self._tree.stage, body)
+        if file.filename.endswith(".whl"):
+            await in_thread_if_large(digests.size, self._add_metadata, path, file.filename)
+
+    def _add_metadata(self, path: str, filename: str) -> None:
+        if body := _metadata(self._staged[path], filename):
+            self.new.files[filename].metadata_sha256 = hashlib.sha256(body).hexdigest()
+            self._staged[path + METADATA] = self._tree.stage(body)
 
     def offer(self, file: File, provenance: bytes | None) -> None:
         """List a file that was reused or added."""

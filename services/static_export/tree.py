@@ -1,7 +1,7 @@
 """The directory of a static tree, and its record of what was written there. All of it blocks."""
 
+import itertools
 import os
-import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -65,6 +65,7 @@ class Tree:
         self._state = root / STATE
         self._records = self._state / "projects"
         self._temporary = self._state / "tmp"
+        self._numbers = itertools.count()
 
     @contextmanager
     def claimed(self, store: str, index: str) -> Iterator[Marker]:
@@ -86,7 +87,11 @@ class Tree:
                 raise Conflict(f"{self.root} is the tree of {whose}; use another directory")
             shutil.rmtree(self._temporary, ignore_errors=True)
             self._temporary.mkdir()
-            yield marker
+            try:
+                yield marker
+            finally:  # Renaming leaves the old name if both are links to one file.
+                for left in self._temporary.iterdir():
+                    left.unlink()
 
     def _read(self, path: Path, kind: type[T]) -> T | None:
         try:
@@ -119,7 +124,7 @@ class Tree:
 
     def _stamp(self, path: str) -> Stamp | None:
         with suppress(FileNotFoundError):
-            status = (self.root / path).lstat()
+            status = os.lstat(f"{self.root}/{path}")  # A Path costs more than the call.
             return status.st_size, status.st_mtime_ns
         return None
 
@@ -129,7 +134,7 @@ class Tree:
 
     def new_path(self) -> Path:
         """A name on the tree's file system, for a file that is not yet to be seen."""
-        return self._temporary / secrets.token_hex(12)
+        return self._temporary / str(next(self._numbers))
 
     def stage(self, body: bytes) -> Path:
         (path := self.new_path()).write_bytes(body)
@@ -138,15 +143,13 @@ class Tree:
     def _place(self, staged: Path, path: str) -> None:
         target = self.root / path
         with file_errors("write", target):
-            for is_last_try in (False, False, True):
-                try:
-                    target.parent.mkdir(parents=True, exist_ok=True)
+            for _ in range(3):  # Another project's removal may take an empty folder again.
+                with suppress(FileNotFoundError):
                     staged.replace(target)
-                    break
-                except FileNotFoundError:  # Another project's removal took the empty folder.
-                    if is_last_try:
-                        raise
-            staged.unlink(missing_ok=True)  # Renaming does nothing if both are links to one file.
+                    return
+                with suppress(FileNotFoundError):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(target)
 
     def write(self, path: str, body: bytes) -> None:
         """Replace one of the tree's top pages, unless it has these bytes."""

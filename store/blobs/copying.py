@@ -12,7 +12,7 @@ from wheelgate.core.errors import Invalid, StorageError
 from wheelgate.core.model import Content, OnDisk
 from wheelgate.core.units import MIB
 from wheelgate.store.blobs.content import chunks_of
-from wheelgate.store.blobs.temp_files import Digests, disk_errors
+from wheelgate.store.blobs.temp_files import Digests, disk_errors, in_thread_if_large
 
 T = TypeVar("T")
 CHUNK = MIB
@@ -64,7 +64,8 @@ async def copy(content: Content, write: Write | None = None, hashes: Iterable[st
             write(chunk)
 
     if isinstance(content, OnDisk):
-        return await asyncio.to_thread(from_disk, content.path)
+        await asyncio.sleep(0)  # Many small files in a row must not hold the loop.
+        return await in_thread_if_large(content.size, from_disk, content.path)
     async with aclosing(chunks_of(content)) as chunks:
         async for chunk in chunks:
             await asyncio.to_thread(take, chunk)

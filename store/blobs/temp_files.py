@@ -7,14 +7,15 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from wheelgate.core.errors import DiskFull, StorageError, Vanished
 from wheelgate.store.db.locks import try_lock
 
+T = TypeVar("T")
 INLINE_BYTES = 128 * 1024
 """Hashing or writing less than this costs less than handing it to a thread."""
 FOLDER_SUFFIX = ".d"
@@ -30,6 +31,11 @@ def disk_errors() -> Iterator[None]:
             raise DiskFull("The disk is full") from error
         kind = Vanished if error.errno == errno.ENOENT else StorageError
         raise kind(f"The disk failed: {error.strerror}") from error
+
+
+async def in_thread_if_large(size: int, work: Callable[..., T], *arguments: object) -> T:
+    """Do blocking work on `size` bytes."""
+    return await asyncio.to_thread(work, *arguments) if size > INLINE_BYTES else work(*arguments)
 
 
 class Digests:
@@ -90,10 +96,7 @@ class TempFile:
                 remaining = remaining[self.file.write(remaining) :]
 
     async def write(self, chunk: bytes) -> None:
-        if len(chunk) > INLINE_BYTES:
-            await asyncio.to_thread(self.append, chunk)
-        else:
-            self.append(chunk)
+        await in_thread_if_large(len(chunk), self.append, chunk)
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self.file.fileno(), size, start)

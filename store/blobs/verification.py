@@ -15,7 +15,7 @@ from wheelgate.core.model import OnDisk
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.core.units import MIB
 from wheelgate.store.alerts import Alerts
-from wheelgate.store.blobs.temp_files import disk_errors
+from wheelgate.store.blobs.temp_files import disk_errors, in_thread_if_large
 
 CHECKED_FIRST = 32 * MIB
 """A file up to this size is checked before it is used, and a larger one while it is."""
@@ -80,13 +80,13 @@ class DiskVerifier:
 
         def take(start: int) -> None:
             for offset in range(start, min(start + STEP, status.st_size), MIB):
-                digest.update(os.pread(descriptor, MIB, offset))
+                digest.update(os.pread(descriptor, min(MIB, status.st_size - offset), offset))
 
         with disk_errors():
             try:
                 # In steps, so that large files do not keep every thread.
                 for start in range(0, status.st_size, STEP):
-                    await asyncio.to_thread(take, start)
+                    await in_thread_if_large(status.st_size, take, start)
             except OSError as error:
                 if error.errno != errno.EIO:  # A bad sector is damage like any other.
                     raise
