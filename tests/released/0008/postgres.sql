@@ -123,7 +123,11 @@ CREATE TABLE public.followed_pages (
     etag text,
     key text,
     under_index bytea,
-    at_root bytea
+    at_root bytea,
+    stamp text,
+    version text,
+    due_at double precision,
+    is_public boolean
 );
 
 CREATE TABLE public.hosted_files (
@@ -242,6 +246,15 @@ CREATE TABLE public.sessions (
     expires_at double precision NOT NULL
 );
 
+CREATE TABLE public.settings_revisions (
+    id bigint NOT NULL,
+    at double precision NOT NULL,
+    actor text NOT NULL,
+    via text,
+    summary text NOT NULL,
+    document text NOT NULL
+);
+
 CREATE TABLE public.state (
     key text NOT NULL,
     value text NOT NULL
@@ -271,41 +284,45 @@ CREATE TABLE public.waivers (
     expires_at double precision NOT NULL
 );
 
-INSERT INTO public.alembic_version VALUES ('0006');
+INSERT INTO public.alembic_version VALUES ('0008');
 
-INSERT INTO public.cached_files VALUES ('pypi', 'public', 'public-1.0-py3-none-any.whl.metadata', 'f96463abf19de47a', 'b136a62f8a8f7eae334aa2be4e4016dff44eca477cdc17961d6193552e37cafc', 49, 1799072325.2134805, false);
-INSERT INTO public.cached_files VALUES ('pypi', 'public', 'public-1.0-py3-none-any.whl', 'f96463abf19de47a', 'f96463abf19de47abae342e2952506d1ad934621cdcd6c656cecf235a39ab541', 887, 1799072325.2285252, true);
+INSERT INTO public.cached_files VALUES ('pypi', 'public', 'public-1.0-py3-none-any.whl.metadata', 'f96463abf19de47a', 'b136a62f8a8f7eae334aa2be4e4016dff44eca477cdc17961d6193552e37cafc', 49, 1799078824.864953, false);
+INSERT INTO public.cached_files VALUES ('pypi', 'public', 'public-1.0-py3-none-any.whl', 'f96463abf19de47a', 'f96463abf19de47abae342e2952506d1ad934621cdcd6c656cecf235a39ab541', 887, 1799078824.9183161, true);
 
-INSERT INTO public.changes VALUES (1, '+tokens', 'e6aa2482778f');
-INSERT INTO public.changes VALUES (2, '+tokens', 'a7462b663c9f');
-INSERT INTO public.changes VALUES (3, '+tokens', '7991969d6e3b');
+INSERT INTO public.changes VALUES (1, '+tokens', '9b978627ea0a');
+INSERT INTO public.changes VALUES (2, '+tokens', '373740719c08');
+INSERT INTO public.changes VALUES (3, '+tokens', 'da71099095a3');
 INSERT INTO public.changes VALUES (4, '+local', 'private');
 INSERT INTO public.changes VALUES (5, '+local', 'private');
 INSERT INTO public.changes VALUES (6, '+local', 'private');
 INSERT INTO public.changes VALUES (7, 'pypi', 'public');
 INSERT INTO public.changes VALUES (8, 'pypi+files', 'public');
 INSERT INTO public.changes VALUES (9, 'pypi+files', 'public');
-INSERT INTO public.changes VALUES (10, '+local', 'private');
+INSERT INTO public.changes VALUES (10, 'pypi+files', 'public');
 INSERT INTO public.changes VALUES (11, '+local', 'private');
-INSERT INTO public.changes VALUES (12, '+tokens', 'e6aa2482778f');
-INSERT INTO public.changes VALUES (13, 'pypi', 'public');
+INSERT INTO public.changes VALUES (12, '+local', 'private');
+INSERT INTO public.changes VALUES (13, '+tokens', '9b978627ea0a');
+INSERT INTO public.changes VALUES (14, 'pypi', 'public');
 
-INSERT INTO public.counters VALUES (1799071200, 'requests uploads 200', 3);
-INSERT INTO public.counters VALUES (1799071200, 'sent_bytes uploads', 21);
+INSERT INTO public.counters VALUES (1799078400, 'requests uploads 200', 3);
+INSERT INTO public.counters VALUES (1799078400, 'request_seconds uploads', 0.13633143300103256);
+INSERT INTO public.counters VALUES (1799078400, 'slow_requests uploads 0.1', 1);
+INSERT INTO public.counters VALUES (1799078400, 'sent_bytes uploads', 21);
+INSERT INTO public.counters VALUES (1799078400, 'slow_requests uploads 0.05', 2);
 
-INSERT INTO public.events VALUES (1, 'token_create', 1799072323.2872279, 'command line', NULL, NULL, NULL, NULL, NULL, 'making', NULL, '{"id":"e6aa2482778f","rights":"admin:*:*"}');
-INSERT INTO public.events VALUES (2, 'token_create', 1799072323.7053523, 'command line', NULL, NULL, NULL, NULL, NULL, 'uploader', NULL, '{"id":"a7462b663c9f","rights":"write:local:private"}');
-INSERT INTO public.events VALUES (3, 'token_create', 1799072324.4725254, 'first start', NULL, NULL, NULL, NULL, NULL, 'first-admin', NULL, '{"id":"7991969d6e3b","rights":"admin:*:*"}');
-INSERT INTO public.events VALUES (4, 'upload', 1799072324.4983506, 'making', 'token e6aa2482778f', 'local', NULL, 'private', '1.0', NULL, NULL, '{"files":["private-1.0-py3-none-any.whl"],"sha256":"6bb0f95d2027456b76d78f81d3fdeb20a64d250458a1c9cd115e377b707b8ff0"}');
-INSERT INTO public.events VALUES (5, 'upload', 1799072324.5076349, 'making', 'token e6aa2482778f', 'local', NULL, 'private', '2.0', NULL, NULL, '{"files":["private-2.0-py3-none-any.whl"],"sha256":"06b70f10c905d0b9acd79b1afc3151a35a025014b1167860670a402ef18e8984"}');
-INSERT INTO public.events VALUES (6, 'upload', 1799072324.5161455, 'making', 'token e6aa2482778f', 'local', NULL, 'private', '3.0', NULL, NULL, '{"files":["private-3.0-py3-none-any.whl"],"sha256":"0c55e319120e4725fa3d560d999c1f96326ca4c7710911a4dce932c8ef59e0be"}');
-INSERT INTO public.events VALUES (7, 'yank', 1799072325.8443868, 'command line', NULL, 'local', NULL, 'private', '2.0', NULL, 'broken', '{"files":["private-2.0-py3-none-any.whl"]}');
-INSERT INTO public.events VALUES (8, 'delete', 1799072326.4542224, 'command line', NULL, 'local', NULL, 'private', '3.0', NULL, NULL, '{"files":["private-3.0-py3-none-any.whl"]}');
-INSERT INTO public.events VALUES (9, 'token_revoke', 1799072326.8763368, 'command line', NULL, NULL, NULL, NULL, NULL, 'making', NULL, '{"id":"e6aa2482778f"}');
+INSERT INTO public.events VALUES (1, 'token_create', 1799078820.3243072, 'command line', NULL, NULL, NULL, NULL, NULL, 'making', NULL, '{"id":"9b978627ea0a","rights":"admin:*:*"}');
+INSERT INTO public.events VALUES (2, 'token_create', 1799078820.976985, 'command line', NULL, NULL, NULL, NULL, NULL, 'uploader', NULL, '{"id":"373740719c08","rights":"write:local:private"}');
+INSERT INTO public.events VALUES (3, 'token_create', 1799078822.7388775, 'first start', NULL, NULL, NULL, NULL, NULL, 'first-admin', NULL, '{"id":"da71099095a3","rights":"admin:*:*"}');
+INSERT INTO public.events VALUES (4, 'upload', 1799078822.815479, 'making', 'token 9b978627ea0a', 'local', NULL, 'private', '1.0', NULL, NULL, '{"files":["private-1.0-py3-none-any.whl"],"sha256":"6bb0f95d2027456b76d78f81d3fdeb20a64d250458a1c9cd115e377b707b8ff0"}');
+INSERT INTO public.events VALUES (5, 'upload', 1799078822.8581176, 'making', 'token 9b978627ea0a', 'local', NULL, 'private', '2.0', NULL, NULL, '{"files":["private-2.0-py3-none-any.whl"],"sha256":"06b70f10c905d0b9acd79b1afc3151a35a025014b1167860670a402ef18e8984"}');
+INSERT INTO public.events VALUES (6, 'upload', 1799078822.9003344, 'making', 'token 9b978627ea0a', 'local', NULL, 'private', '3.0', NULL, NULL, '{"files":["private-3.0-py3-none-any.whl"],"sha256":"0c55e319120e4725fa3d560d999c1f96326ca4c7710911a4dce932c8ef59e0be"}');
+INSERT INTO public.events VALUES (7, 'yank', 1799078826.8213649, 'command line', NULL, 'local', NULL, 'private', '2.0', NULL, 'broken', '{"files":["private-2.0-py3-none-any.whl"]}');
+INSERT INTO public.events VALUES (8, 'delete', 1799078828.7258687, 'command line', NULL, 'local', NULL, 'private', '3.0', NULL, NULL, '{"files":["private-3.0-py3-none-any.whl"]}');
+INSERT INTO public.events VALUES (9, 'token_revoke', 1799078829.652432, 'command line', NULL, NULL, NULL, NULL, NULL, 'making', NULL, '{"id":"9b978627ea0a"}');
 
-INSERT INTO public.hosted_files VALUES ('private', 'local', 'private-1.0-py3-none-any.whl', '1.0', '1 py3-none-any', '6bb0f95d2027456b76d78f81d3fdeb20a64d250458a1c9cd115e377b707b8ff0', 903, '2027-01-04T14:18:44.491504Z', NULL, 'e677874f224ce2c05f9719e4b8906964424de27aa2c232a9d062becaac795abc', NULL, NULL, false);
-INSERT INTO public.hosted_files VALUES ('private', 'local', 'private-2.0-py3-none-any.whl', '2.0', '2 py3-none-any', '06b70f10c905d0b9acd79b1afc3151a35a025014b1167860670a402ef18e8984', 903, '2027-01-04T14:18:44.505895Z', NULL, 'd802b2fcaf0ab101b10d759f9b874cc435f3b9054a2643e4309ee34e511101b4', 'broken', NULL, false);
-INSERT INTO public.hosted_files VALUES ('private', 'local', 'private-3.0-py3-none-any.whl', '3.0', '3 py3-none-any', '0c55e319120e4725fa3d560d999c1f96326ca4c7710911a4dce932c8ef59e0be', 903, '2027-01-04T14:18:44.514448Z', NULL, 'e919e7eec7a9592396e9e8cb44bdaf9b7d1d4dc12b62a04c06588f5da72df905', NULL, 1799072326.4510517, false);
+INSERT INTO public.hosted_files VALUES ('private', 'local', 'private-1.0-py3-none-any.whl', '1.0', '1 py3-none-any', '6bb0f95d2027456b76d78f81d3fdeb20a64d250458a1c9cd115e377b707b8ff0', 903, '2027-01-04T16:07:02.796237Z', NULL, 'e677874f224ce2c05f9719e4b8906964424de27aa2c232a9d062becaac795abc', NULL, NULL, false);
+INSERT INTO public.hosted_files VALUES ('private', 'local', 'private-2.0-py3-none-any.whl', '2.0', '2 py3-none-any', '06b70f10c905d0b9acd79b1afc3151a35a025014b1167860670a402ef18e8984', 903, '2027-01-04T16:07:02.848668Z', NULL, 'd802b2fcaf0ab101b10d759f9b874cc435f3b9054a2643e4309ee34e511101b4', 'broken', NULL, false);
+INSERT INTO public.hosted_files VALUES ('private', 'local', 'private-3.0-py3-none-any.whl', '3.0', '3 py3-none-any', '0c55e319120e4725fa3d560d999c1f96326ca4c7710911a4dce932c8ef59e0be', 903, '2027-01-04T16:07:02.894904Z', NULL, 'e919e7eec7a9592396e9e8cb44bdaf9b7d1d4dc12b62a04c06588f5da72df905', NULL, 1799078828.7214553, false);
 
 INSERT INTO public.hosted_metadata VALUES ('e677874f224ce2c05f9719e4b8906964424de27aa2c232a9d062becaac795abc', '\x4d657461646174612d56657273696f6e3a20322e310a4e616d653a20707269766174650a56657273696f6e3a20312e300a0a');
 INSERT INTO public.hosted_metadata VALUES ('d802b2fcaf0ab101b10d759f9b874cc435f3b9054a2643e4309ee34e511101b4', '\x4d657461646174612d56657273696f6e3a20322e310a4e616d653a20707269766174650a56657273696f6e3a20322e300a0a');
@@ -313,26 +330,30 @@ INSERT INTO public.hosted_metadata VALUES ('e919e7eec7a9592396e9e8cb44bdaf9b7d1d
 
 INSERT INTO public.hosted_projects VALUES ('local', 'private', '', NULL);
 
-INSERT INTO public.journal VALUES (1, 'local', 'private', '1.0', 'add file private-1.0-py3-none-any.whl', 1799072324, 'making', 'token e6aa2482778f');
-INSERT INTO public.journal VALUES (2, 'local', 'private', '2.0', 'add file private-2.0-py3-none-any.whl', 1799072324, 'making', 'token e6aa2482778f');
-INSERT INTO public.journal VALUES (3, 'local', 'private', '3.0', 'add file private-3.0-py3-none-any.whl', 1799072324, 'making', 'token e6aa2482778f');
-INSERT INTO public.journal VALUES (4, 'local', 'private', '2.0', 'yank private-2.0-py3-none-any.whl', 1799072325, 'command line', NULL);
-INSERT INTO public.journal VALUES (5, 'local', 'private', '3.0', 'remove file private-3.0-py3-none-any.whl', 1799072326, 'command line', NULL);
+INSERT INTO public.journal VALUES (1, 'local', 'private', '1.0', 'add file private-1.0-py3-none-any.whl', 1799078822, 'making', 'token 9b978627ea0a');
+INSERT INTO public.journal VALUES (2, 'local', 'private', '2.0', 'add file private-2.0-py3-none-any.whl', 1799078822, 'making', 'token 9b978627ea0a');
+INSERT INTO public.journal VALUES (3, 'local', 'private', '3.0', 'add file private-3.0-py3-none-any.whl', 1799078822, 'making', 'token 9b978627ea0a');
+INSERT INTO public.journal VALUES (4, 'local', 'private', '2.0', 'yank private-2.0-py3-none-any.whl', 1799078826, 'command line', NULL);
+INSERT INTO public.journal VALUES (5, 'local', 'private', '3.0', 'remove file private-3.0-py3-none-any.whl', 1799078828, 'command line', NULL);
 
-INSERT INTO public.page_bodies VALUES ('pypi', 'public', '\x785ea591cd6e15310c85f73c46d673eff8277192790e56a00ad98943af18a6579d5b5055f5dd112d50841042e085657b717c74be87b0e9470f4b38dfd97a6a610ae3b4fa1e96b75753f8e4b7fbe966dbc3b2ddadeb14f68b5eee7ed9deddbaee37db8fa3df9e740d4b7e7cf5f69be6018f7038dff361bbd9fca0dbfdf1f3f51aa670be3f9fc214ae2f97f332cf48f9084738e2425884e6b3b60ffadef7b9e96c7d762e315644ca09c847ae04e2e6ad1341f492bc7863b2e1ca856a1dc55b1ac5b220d1fc471f0f61bf564a129630aa4461b581b57bcc6aea1cc9a9264a201db5578e42d87aebd22449f336889372554b11c3e3544a9e0201c101f000f41a7881b8403ac2d79237617acae9e1e5a9218b0a8da2656457678eaa641e3d024a1f23466f1a736ebd61ae825db0724ae49c9b8e161ea7a1ebeecfc230c1f3f07c7bea572f28e8bf50c898bdcfc228ee85d8e2c068b941f43e180c45da28d91bf1e88480156ae7ead013c70c6809bfa3f8bd8f9f52e16ab976cf838a1a14e8b96b1da55a012b9ca4e5c8d63d654b9e4795e89ed5c051bd4741fe271454ada61e19a45469b52042a36e6868119b781fa919f50e5e92a5d83a1574362ea5004bfb2b145f00ca1b0099');
+INSERT INTO public.page_bodies VALUES ('pypi', 'public', '\x785ea591cd6e15310c85f73c46d673eff8277192790e56a00ad98943af18a6579d5b5055f5dd112d50841042e085657b717c74be87b0e9470f4b38dfd97a6a610ae3b4fa1e96b75753f8e4b7fbe966dbc3b2ddadeb14f68b5eee7ed9deddbaee37db8fa3df9e740d4b7e7cf5f69be6018f7038dff361bbd9fca0dbfdf1f3f51aa670be3f9fc214ae2f97f332cf48f9084738e2429280e6b3b60ffadef7b9e96c7d762e315644ca09c847ae04e2e6ad1341f492bc7863b2e1ca856a1dc55b1ac5b220d1fc471f0f61bf564a129630aa4461b581b57bcc6aea1cc9a9264a201db5578e42d87aebd22449f336889372554b11c3e3544a9e0201c101f000f41a7881b8403ac2d79237617acae9e1e5a9218b0a8da2656457678eaa641e3d024a1f23466f1a736ebd61ae825db0724ae49c9b8e161ea7a1ebeecfc230c1f3f07c7bea572f28e8bf50c898bdcfc228ee85d8e2c068b941f43e180c45da28d91bf1e88480156ae7ead013c70c6809bfa3f8bd8f9f52e16ab976cf838a1a14e8b96b1da55a012b9ca4e5c8d63d654b9e4795e89ed5c051bd4741fe271454ada61e19a45469b52042a36e6868119b781fa919f50e5e92a5d83a1574362ea5004bfb2b145f00b97d0091');
 
-INSERT INTO public.page_heads VALUES ('pypi', 'public', 'http://127.0.0.1:21862/simple/', '5c1004ae5e9249b75e2924419c1c58ca', 7, 1799072327.673038, 'http://127.0.0.1:21862/simple/', '"5733dbd13bc68348fb6294fd82cbc396095082c014ff7a675f3ebf3114bbbf46"', NULL, NULL, false, NULL, NULL);
+INSERT INTO public.page_heads VALUES ('pypi', 'public', 'http://127.0.0.1:26502/simple/', 'bcd01529d72c391b26ba52a9cd1d8b64', 7, 1799078832.0217202, 'http://127.0.0.1:26502/simple/', '"88d53f6b84edc6ae7e8d3e0410887add03a12d7291db02f47a01af5533ab2256"', NULL, NULL, false, NULL, NULL);
 
-INSERT INTO public.serial_floors VALUES ('http://127.0.0.1:21862/simple/', 'public', 7);
+INSERT INTO public.serial_floors VALUES ('http://127.0.0.1:26502/simple/', 'public', 7);
 
-INSERT INTO public.state VALUES ('journal-identity', '"91d47cfafd641aa3"');
+INSERT INTO public.state VALUES ('journal-identity', '"d02348040b0a0b0a"');
 INSERT INTO public.state VALUES ('first-token-issued', 'true');
-INSERT INTO public.state VALUES ('cache-bytes', '936');
+INSERT INTO public.state VALUES ('first-token-secret 870af6d2effcf1b5ddeef8b011ce0e1db3bfa2bdd32c62bdc7c3aadceb2856ca', 'true');
 INSERT INTO public.state VALUES ('agents', '{"2027-01-04":[]}');
-INSERT INTO public.state VALUES ('bundle-source', '{"id":"96f05e2cd6fd06267a3dc2f927ef14f90a5453f4672f0b60c2121e1e20ba955a","sequence":1799072327653475}');
+INSERT INTO public.state VALUES ('cache-bytes', '936');
+INSERT INTO public.state VALUES ('pinned-for pypi/public/public-1.0-py3-none-any.whl', '["postgres/wanted.txt"]');
+INSERT INTO public.state VALUES ('bundle-source', '{"id":"60a37a8be19f32da1101051f7ee407672c546980e2af19dd5ce004684f10ad03","sequence":1799078831969353}');
+INSERT INTO public.state VALUES ('exported local/private', '[{"kind":"hosted","index":"local","project":"private","filename":"private-1.0-py3-none-any.whl","sha256":"6bb0f95d2027456b76d78f81d3fdeb20a64d250458a1c9cd115e377b707b8ff0","size":903,"upload_time":"2027-01-04T16:07:02.796237Z","metadata_sha256":"e677874f224ce2c05f9719e4b8906964424de27aa2c232a9d062becaac795abc"},{"kind":"hosted","index":"local","project":"private","filename":"private-2.0-py3-none-any.whl","sha256":"06b70f10c905d0b9acd79b1afc3151a35a025014b1167860670a402ef18e8984","size":903,"upload_time":"2027-01-04T16:07:02.848668Z","metadata_sha256":"d802b2fcaf0ab101b10d759f9b874cc435f3b9054a2643e4309ee34e511101b4","yanked":"broken"}]');
+INSERT INTO public.state VALUES ('exported pypi/public', '[{"kind":"cached","index":"pypi","project":"public","filename":"public-1.0-py3-none-any.whl.metadata","key":"f96463abf19de47a","sha256":"b136a62f8a8f7eae334aa2be4e4016dff44eca477cdc17961d6193552e37cafc","size":49},{"kind":"cached","index":"pypi","project":"public","filename":"public-1.0-py3-none-any.whl","key":"f96463abf19de47a","sha256":"f96463abf19de47abae342e2952506d1ad934621cdcd6c656cecf235a39ab541","size":887}]');
 
-INSERT INTO public.tokens VALUES ('a7462b663c9f', 'uploader', '', '5f1fe81e89b0e8434bda8f3dc687dc9686176d9e4ac96fc5473748f679fea668', 'write:local:private', '', 1799072323.7008827, NULL, NULL, NULL, NULL, false);
-INSERT INTO public.tokens VALUES ('7991969d6e3b', 'first-admin', '', '1e2b470519574a3be8f990537897e97af4a3c15d0cb4f9138f23648f8d2edf42', 'admin:*:*', '', 1799072324.470773, NULL, NULL, NULL, NULL, false);
+INSERT INTO public.tokens VALUES ('373740719c08', 'uploader', '', '12892ef2b57a1bdfca2ece472b45a3337afd7bb68590e6baaa984ee5674b30c4', 'write:local:private', '', 1799078820.9591897, NULL, NULL, NULL, NULL, false);
+INSERT INTO public.tokens VALUES ('da71099095a3', 'first-admin', '', '870af6d2effcf1b5ddeef8b011ce0e1db3bfa2bdd32c62bdc7c3aadceb2856ca', 'admin:*:*', '', 1799078822.7358177, NULL, NULL, NULL, NULL, false);
 
 ALTER TABLE ONLY public.alembic_version
     ADD CONSTRAINT alembic_version_pkey PRIMARY KEY (version_num);
@@ -409,6 +430,9 @@ ALTER TABLE ONLY public.serial_floors
 ALTER TABLE ONLY public.sessions
     ADD CONSTRAINT sessions_pkey PRIMARY KEY (key);
 
+ALTER TABLE ONLY public.settings_revisions
+    ADD CONSTRAINT settings_revisions_pkey PRIMARY KEY (id);
+
 ALTER TABLE ONLY public.state
     ADD CONSTRAINT state_pkey PRIMARY KEY (key);
 
@@ -429,6 +453,8 @@ CREATE INDEX events_by_kind ON public.events USING btree (kind, id);
 CREATE INDEX events_by_project ON public.events USING btree (project, id);
 
 CREATE UNIQUE INDEX exposures_by_release ON public.exposures USING btree (project, version, layer, cause_key);
+
+CREATE INDEX followed_pages_by_due ON public.followed_pages USING btree (index_name, due_at);
 
 CREATE INDEX hosted_files_by_blob ON public.hosted_files USING btree (sha256);
 
