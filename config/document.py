@@ -5,7 +5,6 @@ and no file outside `secrets_dir`.
 """
 
 import os
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from wheelgate.config.indexes import RemoteSettings
 from wheelgate.config.loading import Table, convert, normalise, read_webhook_urls
 from wheelgate.config.settings import DERIVED, Settings
 from wheelgate.core.errors import ConfigError
+from wheelgate.core.toml import load_toml
 from wheelgate.core.units import MIB, Duration, Size
 
 MAX_DOCUMENT = Size(MIB)
@@ -30,8 +30,8 @@ def parse(text: str) -> Table:
     if len(text) > MAX_DOCUMENT:
         raise ConfigError(f"The settings are larger than {MAX_DOCUMENT}")
     try:
-        return tomllib.loads(text.removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
+        return load_toml(text.removeprefix("\ufeff"))
+    except ValueError as error:
         raise ConfigError(f"The settings are not valid TOML: {error}") from error
 
 

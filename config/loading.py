@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
@@ -20,6 +19,7 @@ from wheelgate.config.settings import DERIVED, Settings
 from wheelgate.config.text import read_text
 from wheelgate.config.validation import validate
 from wheelgate.core.errors import ConfigError
+from wheelgate.core.toml import load_toml
 from wheelgate.core.units import Duration, Size
 
 DEFAULT_FILE = Path("wheelgate.toml")
@@ -161,8 +161,8 @@ def _without(given: Mapping[str, T], key: str) -> dict[str, T]:
 
 def _read(file: Path) -> Table:
     try:
-        return tomllib.loads(read_text(file))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return load_toml(read_text(file))
+    except ValueError as error:
         raise ConfigError(f"{file} is not valid TOML: {error}") from error
 
 

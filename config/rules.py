@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
-_RULE = re.compile(r"\s*([A-Za-z0-9._*?-]+)\s*(?:\[[^]]*\])?\s*\(?([^()]*)\)?\s*")
+MAX_RULE = 4000
+"""Python makes no integer of a version's number that is much longer."""
+_RULE = re.compile(r"\s*+([A-Za-z0-9._*?-]++)\s*+(?:\[[^]]*+\])?+\s*+\(?+([^()]*+)\)?\s*+")
 
 
 class Rule(NamedTuple):
@@ -22,6 +24,8 @@ def parse_rule(text: str) -> Rule:
     # Slow to import, and needed only with a policy.
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+    if len(text) > MAX_RULE:
+        raise ValueError(f"the rule {text[:40]!r}… has more than {MAX_RULE:,} characters")
     try:
         if match := _RULE.fullmatch(text):
             return Rule(

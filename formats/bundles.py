@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import ROOT, VALID_NAME, NormalizedName, fold
 from wheelgate.core.units import MIB, Size
-from wheelgate.formats.osv import SEVERITIES, Advisory
+from wheelgate.formats.osv import EVENT_KINDS, SEVERITIES, Advisory
 
 FORMAT = 2
 COUNTERSIGNATURES = "countersignatures"
@@ -110,6 +110,8 @@ class AdvisoryEntry(_Entry, frozen=True, tag="advisories"):
         for each in self.advisories or ():
             if each.project != self.project or each.severity not in SEVERITIES:
                 raise ValueError("an advisory has another project, or an unknown severity")
+            if any(kind not in EVENT_KINDS for events in each.ranges for kind, _ in events):
+                raise ValueError("an advisory's range has an unknown event")
 
 
 class BlockEntry(Struct, frozen=True, tag_field="kind", tag="block", omit_defaults=True):

@@ -14,6 +14,7 @@ from wheelgate.core.units import MIB, Size
 
 SEVERITIES = ("any", "low", "medium", "high", "critical", "malware")
 """In rising order. A record with no rating is at the first."""
+EVENT_KINDS = ("introduced", "fixed", "last_affected", "limit")
 MAX_SUMMARY = 300
 MAX_YAML = Size(16 * MIB)
 
@@ -199,7 +200,7 @@ def _events(each: _Range) -> Events:
         (kind, value)
         for event in each.events or ()
         for kind, value in event.items()
-        if value and kind in ("introduced", "fixed", "last_affected", "limit")
+        if value and kind in EVENT_KINDS
     )
 
 
@@ -212,14 +213,14 @@ def _advisories(record: _Record) -> Iterator[Advisory]:
     is_declared = _is_declared_malware(record)
     is_malware = is_declared or _cwes(record) or _describes_malware(record)
     for affected in record.affected or ():
-        if affected.package and affected.package.ecosystem.lower() == "pypi":
-            if not affected.package.name:
+        if affected.package and affected.package.ecosystem.strip().lower() == "pypi":
+            if not (name := affected.package.name.strip()):
                 raise ValueError("it names no package")
             versions = "\n".join(affected.versions or ())
             ranges = tuple(
                 _events(each)
                 for each in affected.ranges or ()
-                if each.type.upper() in ("ECOSYSTEM", "SEMVER")
+                if each.type.strip().upper() in ("ECOSYSTEM", "SEMVER")
             )
             only = _ONLY_RELEASE.get(record.id)
             if only and ranges == ((("introduced", only),),):
@@ -227,7 +228,7 @@ def _advisories(record: _Record) -> Iterator[Advisory]:
             yield Advisory(
                 printable(record.id)[:100],
                 tuple(record.aliases or ()),
-                NormalizedName(fold(affected.package.name)),
+                NormalizedName(fold(name)),
                 "malware" if is_malware else _rating(record, affected),
                 versions,
                 ranges,

@@ -5,8 +5,8 @@ import logging
 import socket
 import ssl
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
+from wheelgate.config.certificates import load_certificate
 from wheelgate.config.public_names import PublicNames
 from wheelgate.config.settings import Settings
 from wheelgate.config.text import read_text
@@ -64,7 +64,7 @@ def tls_context(settings: Settings, renewed: ssl.SSLContext | None = None) -> ss
     if settings.tls_cert is None:
         return None
     context = renewed or ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    _load(context, settings.tls_cert, settings.tls_key, "tls_cert and tls_key")
+    load_certificate(context, settings.tls_cert, settings.tls_key, "tls_cert and tls_key")
     context.sni_callback = None
     if names := settings.public_names:
         public = public_names_context(names)
@@ -81,7 +81,7 @@ def public_names_context(names: PublicNames) -> ssl.SSLContext:
     from wheelgate.formats.certificates import names_and_expiry  # It loads cryptography.
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    _load(context, names.cert, names.key, f"public_names.cert, {names.cert}")
+    load_certificate(context, names.cert, names.key, f"public_names.cert, {names.cert}")
     covered, expires = names_and_expiry(read_text(names.cert).encode())
     for host in names.hosts:
         if host not in covered and f"*.{host.partition('.')[2]}" not in covered:
@@ -89,10 +89,3 @@ def public_names_context(names: PublicNames) -> ssl.SSLContext:
     if expires < datetime.now(UTC) + RENEW_WITHIN:
         log.warning("%s is good only until %s; run wheelgate ca create", names.cert, expires.date())
     return context
-
-
-def _load(context: ssl.SSLContext, cert: Path, key: Path | None, setting: str) -> None:
-    try:
-        context.load_cert_chain(cert, key, password="")
-    except OSError as error:
-        raise ConfigError(f"Cannot use {setting}: {error.strerror}") from error

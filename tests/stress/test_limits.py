@@ -119,6 +119,10 @@ DEEP = b'{"x":' + b"[" * 2000
 POETRY = b"[project]\n[tool.poetry.dependencies]\n"
 
 
+def policy_denying(rule):
+    return b'[index.a]\nhosted = true\npolicy.deny = ["%b"]' % rule
+
+
 def manifest_with(old, new):
     return parsers.MANIFESTS[2].replace(old, new)
 
@@ -127,6 +131,12 @@ def manifest_with(old, new):
     ("parser", "data", "cause"),
     [
         (parsers.views, b"for/3.12-linux" + b"-" * 200, "at most 200 characters"),
+        (parsers.applied_settings, b"#" * (MIB + 1), "larger than 1 MiB"),
+        (parsers.applied_settings, b"a." * 500_000 + b"a = 1", "32 dotted parts"),
+        (parsers.applied_settings, parsers.APPLIED.replace(b"a[b]", b"a" * 4000), "4,000 char"),
+        (parsers.settings, b"port = " + b"9" * 5000, "not valid TOML"),
+        (parsers.settings, policy_denying(b"a<" + b"9" * 5000), "4,000 characters"),
+        (parsers.settings, policy_denying(b"a" + b" " * 3990 + b"(("), "not a name or glob"),
         (parsers.locks, b"uv.lock\n" + b"a." * 500_000 + b"a = 1", "32 dotted parts"),
         (parsers.requirements, b"[project]\n[" + b"'a' . " * 33 + b"a]", "line 2 has a name"),
         (parsers.requirements, POETRY + b'a = "1%b2"' % (b" " * 1000), "1,000 characters"),
@@ -134,6 +144,7 @@ def manifest_with(old, new):
         (parsers.manifest, manifest_with(b'"lib"', b'"(a*)*b"'), "not a normalised project"),
         (parsers.manifest, manifest_with(b'"lib"', b'"Lib"'), "not a normalised project"),
         (parsers.manifest, manifest_with(b'ence":1', b'ence":%d' % 2**62), "sequence"),
+        (parsers.manifest, manifest_with(b'"fixed"', b'"mended"'), "unknown event"),
         (parsers.stored_listing, DEEP, "cannot be read"),
         (parsers.export_state, DEEP, "is damaged"),
         (parsers.export_state, b'{"paths": {"simple/\\u0000": [1, 2]}}', "outside the tree"),
@@ -151,6 +162,7 @@ def test_each_parser_names_its_limit(parser, data, cause):
 @pytest.mark.parametrize(
     ("parser", "limit"),
     [
+        (parsers.settings, "config.text.MAX_TEXT"),
         (parsers.command_answer, "gateway.cli.remote.client.MAX_OUTPUT"),
         (parsers.export_state, "services.static_export.tree.MAX_RECORD"),
         (parsers.import_records, "services.imports.records.MAX_RECORD"),

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from tests.stress import http_front
 from tests.stress.mutations import with_odd_values
-from tests.stress.parsers import LIB, LOCKS, PARSERS, survives
+from tests.stress.parsers import LIB, LOCKS, PARSERS, RECORD, as_json, survives
 from wheelgate.formats.lock_files import parse_lock
+from wheelgate.formats.osv import parse_advisories
 from wheelgate.formats.selection import Selection
 from wheelgate.formats.targets import Target
 
@@ -58,3 +59,9 @@ def test_a_lock_s_url_is_read_only_for_its_filename():
     name, _, text = LOCKS[2].replace("upstream.example", "[upstream.example").partition("\n")
     (pin,) = parse_lock(name, text).select(Target.parse("3.12", "linux"), Selection()).pins
     assert list(pin.files) == [LIB.filename]
+
+
+@pytest.mark.parametrize("word", [b"PyPI", b"a", b"ECOSYSTEM", b"2"])
+def test_spaces_around_a_word_do_not_void_an_advisory(word):
+    (advisory,) = parse_advisories(as_json(RECORD).replace(b'"%b"' % word, b'" %b "' % word))
+    assert (advisory.project, advisory.affected({"1.5", "2"})) == ("a", {"1.5"})

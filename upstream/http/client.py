@@ -13,6 +13,7 @@ from aiohttp import ClientResponse, ClientSession
 from aiohttp.abc import AbstractResolver
 from yarl import URL
 
+from wheelgate.config.certificates import load_certificate
 from wheelgate.config.indexes import RemoteSettings
 from wheelgate.core import VERSION
 from wheelgate.core.errors import ConfigError
@@ -236,12 +237,8 @@ class Client:
         if self._settings.client_cert is None:
             return self._tls
         context = trusting(self._ca_files)
-        try:
-            context.load_cert_chain(self._settings.client_cert, self._settings.client_key)
-        except OSError as error:
-            raise ConfigError(
-                f"Cannot use index.{self._name}.client_cert: {error.strerror}"
-            ) from error
+        cert, key = self._settings.client_cert, self._settings.client_key
+        load_certificate(context, cert, key, f"index.{self._name}.client_cert")
         return context
 
     async def close(self) -> None:
