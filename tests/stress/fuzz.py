@@ -1,10 +1,11 @@
-"""Runs one of `parsers.py`, or `http`, on made-up input, with at most 1 GiB and 5 s for each.
+"""Runs those of `parsers.py`, or `http`, on made-up input, with at most 1 GiB and 5 s for each.
 
-python -m tests.stress.fuzz NAME SECONDS     guided by coverage; it needs atheris
-python -m tests.stress.fuzz NAME values      each odd value in each place
-python -m tests.stress.fuzz NAME growth      looks for time that grows faster than the input
+python -m tests.stress.fuzz NAME... SECONDS     guided by coverage; it needs atheris
+python -m tests.stress.fuzz NAME... values      each odd value in each place
+python -m tests.stress.fuzz NAME... growth      looks for time that grows faster than the input
 """
 
+import multiprocessing
 import resource
 import signal
 import sys
@@ -35,12 +36,26 @@ def target(name):
         yield partial(survives, parser), PARSERS[parser]
 
 
-def guided(name, seconds):
+def guided(names, seconds):
+    """Instrumenting is slow, so it is done once. Returns how many of them failed."""
     import atheris
 
     with atheris.instrument_imports(include=["wheelgate"], enable_loader_override=False):
         import tests.stress.parsers
         import tests.support.gateway  # noqa: F401
+
+    failures = 0
+    for name in names:
+        print(f"Fuzzing {name}", file=sys.stderr, flush=True)
+        process = multiprocessing.get_context("fork").Process(target=fuzz, args=(name, seconds))
+        process.start()
+        process.join()
+        failures += process.exitcode != 0
+    return failures
+
+
+def fuzz(name, seconds):
+    import atheris
 
     with target(name) as (check, seeds):
         corpus = Path(tempfile.mkdtemp(prefix=f"fuzz-{name}-"))
@@ -103,5 +118,5 @@ def sweep(name, mode):
 
 
 if __name__ == "__main__":
-    name, mode = sys.argv[1:]
-    sys.exit(guided(name, mode) if mode.isdigit() else sweep(name, mode) > 0)
+    *names, mode = sys.argv[1:]
+    sys.exit((guided(names, mode) if mode.isdigit() else sum(sweep(n, mode) for n in names)) > 0)
