@@ -1,6 +1,7 @@
 """The index graph: which indexes there are, and which are layers of which."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TypeVar
 
 from wheelgate.config.indexes import IndexSettings, Kind, OverlaySettings
@@ -53,7 +54,15 @@ class IndexGraph:
 
     def containing(self, layer: str) -> list[str]:
         """The index itself, and every overlay that it is beneath."""
-        return [name for name in self if layer in self.tree(name)]
+        return [*self._containers.get(layer, ())]
+
+    @cached_property
+    def _containers(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self:
+            for layer in self.tree(name):
+                found.setdefault(layer, []).append(name)
+        return found
 
     def upload_target(self, name: str) -> str | None:
         """The hosted index that takes an upload sent to `name`."""

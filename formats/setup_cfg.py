@@ -32,7 +32,8 @@ def parse_setup_cfg(text: str) -> SetupCfg:
     except (configparser.Error, AttributeError) as error:  # The latter, for a nameless option.
         cause = " ".join(str(error).split())[:300]
         raise Invalid(f"it is not a valid setup.cfg: {cause}") from error
-    sections = {name: dict(section) for name, section in parser.items()}
+    wanted = "metadata", "options", "options.extras_require"
+    sections = {name: dict(parser[name]) for name in wanted if name in parser}
     options = {key.replace("-", "_"): value for key, value in sections.get("options", {}).items()}
     return SetupCfg(
         sections.get("metadata", {}).get("name", ""),

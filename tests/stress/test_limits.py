@@ -180,8 +180,11 @@ def test_advisories_in_yaml_have_a_limit():
 
 
 def test_long_input_below_the_limits_is_read():
-    """Each would take hours if its time grew with the square."""
+    """Each would take minutes or hours if its time grew with the square."""
     spaces = " " * MIB
     assert parse_setup_cfg(f"[metadata]\nx{spaces}y = 1\nname{spaces}= a").name == "a"
+    defaults = "".join(f"k{n} = 1\n" for n in range(4000))
+    sections = "".join(f"[s{n}]\n" for n in range(4000))
+    assert parse_setup_cfg(f"[DEFAULT]\nname = a\n{defaults}{sections}[metadata]").name == "a"
     assert possible_projects("a" + "-1" * MIB) == ["a-1-1-1", "a-1-1", "a-1", "a"]
     assert list(load_toml("a." * 31 + "a = 1")) == ["a"]
