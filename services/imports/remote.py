@@ -21,6 +21,7 @@ from wheelgate.core.model import File
 from wheelgate.core.names import NameSet, NormalizedName, printable
 from wheelgate.core.times import iso
 from wheelgate.core.units import Size
+from wheelgate.hosted.distributions import Distribution
 from wheelgate.hosted.quotas import quota_of
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.imports import intake
@@ -29,6 +30,7 @@ from wheelgate.services.imports.public_names import PublicNames, shared_file
 from wheelgate.services.imports.records import FileRecord
 from wheelgate.services.imports.source import Source, open_source
 from wheelgate.store.blobs.copying import Progress, for_each
+from wheelgate.store.blobs.temp_files import TempFile
 from wheelgate.store.db.group_commit import GroupCommit
 from wheelgate.store.store import Store
 from wheelgate.store.tables import hosted
@@ -37,6 +39,8 @@ from wheelgate.upstream.files.download import Download
 from wheelgate.upstream.http.client import Client, without_credentials
 
 AT_ONCE = 16
+UNCOMMITTED = 128
+"""Downloads go on while earlier files wait for the disk, so that many share a commit."""
 
 
 class RemoteReport(Report):
@@ -115,6 +119,7 @@ class _RemoteImporter:
         self._limit = limit
         self._report = report
         self._commits = GroupCommit(partial(intake.commit, store, actor=actor, quota=quota))
+        self._slots = asyncio.Semaphore(AT_ONCE)
         self._listed: dict[NormalizedName, list[File]] = {}
         self._unread: set[NormalizedName] = set()
         self._wanted: list[tuple[NormalizedName, File]] = []
@@ -135,7 +140,7 @@ class _RemoteImporter:
                 await self._plan(project, files)
 
         await for_each(names, read, AT_ONCE, progress)
-        await for_each(self._wanted, self._bring, AT_ONCE, progress)
+        await for_each(self._wanted, self._bring, UNCOMMITTED, progress)
         await db.read(self._compare)
 
     async def _own_files(self, project: NormalizedName, is_doubtful: bool) -> list[File]:
@@ -184,6 +189,12 @@ class _RemoteImporter:
     async def _download(self, project: NormalizedName, file: File) -> intake.Outcome:
         if (file.size or 0) > self._limit:
             raise intake.too_large(self._limit)
+        with self._store.temp_dir.new() as written:
+            async with self._slots:
+                new = await self._fetch(project, file, written)
+            return await self._commits.submit(new)
+
+    async def _fetch(self, project: NormalizedName, file: File, written: TempFile) -> Distribution:
         await intake.require_room(self._store, file.size or 0, file.filename)
 
         async def new_link() -> str | None:
@@ -194,21 +205,19 @@ class _RemoteImporter:
         download = Download(
             self._source.client, file.filename, file.url, file.hashes, file.size, new_link=new_link
         )
-        with self._store.temp_dir.new() as written:
-            async with aclosing(download.chunks()) as chunks:
-                async for chunk in chunks:
-                    if download.digests.size > self._limit:
-                        raise intake.too_large(self._limit)
-                    await written.write(chunk)
-            now = iso(time.time())
-            uploaded = file.upload_time or min(await self._source.modified_at(file) or now, now)
-            recorded = FileRecord(uploaded, _yank_of(file), None, file.requires_python)
-            new = await asyncio.to_thread(
-                intake.checked,
-                *(written.path, download.digests, self._report.index, project, file.filename),
-                recorded,
-            )
-            return await self._commits.submit(new)
+        async with aclosing(download.chunks()) as chunks:
+            async for chunk in chunks:
+                if download.digests.size > self._limit:
+                    raise intake.too_large(self._limit)
+                await written.write(chunk)
+        now = iso(time.time())
+        uploaded = file.upload_time or min(await self._source.modified_at(file) or now, now)
+        recorded = FileRecord(uploaded, _yank_of(file), None, file.requires_python)
+        return await asyncio.to_thread(
+            intake.checked,
+            *(written.path, download.digests, self._report.index, project, file.filename),
+            recorded,
+        )
 
     def _compare(self, connection: Connection) -> None:
         """What the source listed, against what the database now has."""

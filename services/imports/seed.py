@@ -172,13 +172,16 @@ class _Seeder:
     ) -> list[bool]:
         keys = [(row.project, row.filename) for _, _, row in stored]
         known, outcomes = imported.cached(connection, self._report.index, keys), []
+        saved: dict[_Key, CachedFile] = {}
         for key, (_, path, row) in zip(keys, stored, strict=True):
             # What is cached may have been checked against the upstream, and a seed has not.
-            old = known.setdefault(key, row)
+            old = known.get(key) or saved.get(key) or row
             outcomes.append(old.sha256 == row.sha256)
             if outcomes[-1]:
                 references.ensure(self._store.blobs, path, row.sha256)
-                cached_files.save(connection, row._replace(key=old.key))
+                saved[key] = row._replace(key=old.key)
+        replaced = sum(known[key].size for key in saved if key in known)
+        cached_files.save_all(connection, saved.values(), replaced)
         unused = [
             row.sha256 for (_, _, row), kept in zip(stored, outcomes, strict=True) if not kept
         ]

@@ -1,6 +1,6 @@
 """The cached upstream files, and when each was last used."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
@@ -86,10 +86,16 @@ def save(connection: Connection, file: CachedFile) -> CachedFile | None:
     """Insert or replace a row, and return the one that it replaced. A pin stays."""
     old = of_project(connection, file.index_name, file.project, file.filename).get(file.filename)
     pinned = file.pinned or (old is not None and old.pinned)
-    upsert(connection, cached_files, file._replace(pinned=pinned)._asdict())
-    state.put(connection, TOTAL, total_size(connection) + file.size - (old.size if old else 0))
-    invalidate(connection, files_of(file.index_name), file.project)
+    save_all(connection, [file._replace(pinned=pinned)], old.size if old else 0)
     return old
+
+
+def save_all(connection: Connection, files: Collection[CachedFile], replaced: int) -> None:
+    """Write rows as they are. `replaced` is the total size of the rows that they replace."""
+    upsert(connection, cached_files, *(file._asdict() for file in files))
+    state.put(connection, TOTAL, total_size(connection) + sum(f.size for f in files) - replaced)
+    for index, project in {(file.index_name, file.project) for file in files}:
+        invalidate(connection, files_of(index), project)
 
 
 def forget(connection: Connection, files: list[CachedFile]) -> None:
