@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -118,7 +119,8 @@ class PrefetchSource:
     async def pin_metadata(self, project: NormalizedName, file: File, asked_by: str) -> bool:
         """Store and pin a wheel's metadata. False if that is needless, as the wheel is here."""
         cache = self._indexes.cached_files.get(file.layer)
-        if cache is None or await self.pinned(project, file.layer, file.filename):
+        key, read = ("pinned", file.layer, project), partial(self.pinned, project, file.layer)
+        if cache is None or file.filename in await self.once(key, read):
             return False
         if self.fetching:
             async with self._slots:
@@ -128,9 +130,9 @@ class PrefetchSource:
             raise NotFound(f"the metadata of {file.filename} is not cached")
         return True
 
-    async def pinned(self, project: NormalizedName, layer: str, *among: str) -> set[str]:
+    async def pinned(self, project: NormalizedName, layer: str) -> set[str]:
         """The names of a project's pinned files and metadata."""
-        rows = await self._store.db.read(cached_files.of_project, layer, project, *among)
+        rows = await self._store.db.read(cached_files.of_project, layer, project)
         return {name for name, row in rows.items() if row.pinned}
 
     async def asked_by(self, project: NormalizedName, layer: str, filename: str) -> list[str]:
