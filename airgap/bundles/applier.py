@@ -33,6 +33,7 @@ from wheelgate.store.tables.cached_files import CachedFile
 from wheelgate.store.tables.hosted import HostedFile
 
 ACTOR = Actor("bundle import")
+WRITTEN_AT_ONCE = 50
 
 
 class Applier:
@@ -49,6 +50,7 @@ class Applier:
         self._staged = staged
         self._sources = sources
         self._purged: list[HostedFile] = []
+        self._unwritten: dict[tuple[str, str, str], Distribution] = {}
 
     def apply(self, entries: list[Entry]) -> None:
         overrides: dict[OverrideEntry, list[str]] = defaultdict(list)
@@ -66,6 +68,7 @@ class Applier:
                     )
                 case OverrideEntry():
                     overrides[replace(entry, filename="")].append(entry.filename)
+        self._write_new_files()
         for alike, filenames in overrides.items():
             self._override(alike, filenames)
         # Not before now: a new file may share its metadata with one of these.
@@ -158,15 +161,22 @@ class Applier:
             entry.metadata_sha256,
             entry.yanked,
         )
+        key = row.index_name, row.project, row.identity
+        if key in self._unwritten or len(self._unwritten) >= WRITTEN_AT_ONCE:
+            self._write_new_files()
         if entry.state == "purged":  # Its filename stays taken on this side too.
             hosted.save(self._connection, row._replace(deleted_at=time.time(), purged=True))
         elif entry.state == "listed" and check_new_file(self._connection, row):
             metadata = self._read(entry.metadata_sha256)
-            new = Distribution(self._require(entry), row, metadata)
-            add_files(self._connection, self._blobs, ACTOR, new)
-            key = entry.index, entry.project, entry.filename
-            if entry.metadata_sha256 and not (metadata or hosted.metadata(self._connection, *key)):
-                raise self._lost(f"the metadata of {entry.filename}")
+            self._unwritten[key] = Distribution(self._require(entry), row, metadata)
+
+    def _write_new_files(self) -> None:
+        added, self._unwritten = list(self._unwritten.values()), {}
+        if added:
+            add_files(self._connection, self._blobs, ACTOR, *added)
+        for row in (new.row for new in added if new.row.metadata_sha256 and not new.metadata):
+            if not hosted.metadata(self._connection, row.index_name, row.project, row.filename):
+                raise self._lost(f"the metadata of {row.filename}")
 
     def _name(self, entry: NameEntry) -> None:
         connection, key = self._connection, (entry.index, entry.project)

@@ -1,10 +1,10 @@
 """The licence of each exported file, and the inputs that asked for it."""
 
-import asyncio
 from contextlib import suppress
 
 from sqlalchemy import Connection
 
+from wheelgate.core.batches import batches
 from wheelgate.core.errors import Invalid, TooLarge, Vanished
 from wheelgate.core.model import METADATA
 from wheelgate.formats.archives import MAX_METADATA
@@ -16,8 +16,7 @@ from wheelgate.formats.bundles import (
     Manifest,
     WithdrawalEntry,
 )
-from wheelgate.formats.core_metadata import parse_fields
-from wheelgate.services.history.report import license_of
+from wheelgate.services.history.report import license_in
 from wheelgate.store.blobs.content import read_whole
 from wheelgate.store.blobs.copying import for_each
 from wheelgate.store.blobs.metadata import metadata_of_content
@@ -25,6 +24,7 @@ from wheelgate.store.store import Store
 from wheelgate.store.tables import exports, pins
 
 AT_ONCE = 8
+BATCH = 20
 
 
 async def file_notes(store: Store, manifest: Manifest, earlier: list[Entry]) -> list[FileNote]:
@@ -41,20 +41,28 @@ async def file_notes(store: Store, manifest: Manifest, earlier: list[Entry]) -> 
     }
     notes = []
 
-    async def note(bare: FileNote) -> None:
-        index, project, filename = bare.index, bare.project, bare.filename
-        entry = stored.get((index, project, filename + METADATA)) or stored.get(
-            (index, project, filename)
+    def entry_of(bare: FileNote) -> CachedEntry | HostedEntry | None:
+        project = bare.index, bare.project
+        return stored.get((*project, bare.filename + METADATA)) or stored.get(
+            (*project, bare.filename)
         )
-        text, is_spdx = None, False
-        with suppress(Invalid, TooLarge, Vanished):
-            if entry and (body := await _metadata(store, entry)):
-                text, is_spdx = license_of(await asyncio.to_thread(parse_fields, body))
-        inputs = await store.db.read(_inputs, bare)
-        if text or inputs:
-            notes.append(FileNote(index, project, filename, text, is_spdx, inputs))
 
-    await for_each(list(wanted), note, AT_ONCE)
+    async def note(batch: list[FileNote]) -> None:
+        entries = list(map(entry_of, batch))
+        digests = [e.metadata_sha256 or "" for e in entries if isinstance(e, HostedEntry)]
+        bodies = await store.db.read(exports.hosted_metadata, digests)
+        asked = await store.db.read(lambda connection: [_inputs(connection, f) for f in batch])
+        for bare, entry, inputs in zip(batch, entries, asked, strict=True):
+            text, is_spdx = None, False
+            with suppress(Invalid, TooLarge, Vanished):
+                if entry and (body := await _metadata(store, entry, bodies)):
+                    text, is_spdx = await license_in(body)
+            if text or inputs:
+                notes.append(
+                    FileNote(bare.index, bare.project, bare.filename, text, is_spdx, inputs)
+                )
+
+    await for_each(batches(wanted, BATCH), note, AT_ONCE)
     return sorted(notes, key=lambda each: (each.index, each.project, each.filename))
 
 
@@ -65,9 +73,11 @@ def _inputs(connection: Connection, file: FileNote) -> tuple[str, ...]:
     )
 
 
-async def _metadata(store: Store, entry: CachedEntry | HostedEntry) -> bytes | None:
+async def _metadata(
+    store: Store, entry: CachedEntry | HostedEntry, hosted: dict[str, bytes]
+) -> bytes | None:
     if isinstance(entry, HostedEntry) and entry.metadata_sha256:
-        return await store.db.read(exports.hosted_metadata, entry.metadata_sha256)
+        return hosted.get(entry.metadata_sha256)
     if (content := await store.blobs.open(entry.sha256, entry.size)) is None:
         return None
     if entry.filename.endswith(METADATA):

@@ -13,6 +13,7 @@ from wheelgate.airgap.bundles import ledger
 from wheelgate.airgap.bundles.export_policy import Decision, ExportPolicy
 from wheelgate.airgap.bundles.provenance import ProvenanceCollector
 from wheelgate.airgap.prefetch.planner import FileRef
+from wheelgate.core.batches import batches
 from wheelgate.core.model import METADATA, File, Page
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.bundles import (
@@ -39,6 +40,7 @@ FileEntry = CachedEntry | HostedEntry
 _Place = tuple[str, NormalizedName, str]
 """An index, a project and a filename."""
 _HIDES = "bundle-hides"
+METADATA_AT_ONCE = 50
 
 
 class Scope(NamedTuple):
@@ -98,6 +100,8 @@ class ManifestBuilder:
                 else:
                     files[entry.filename] = entry
         self._hides: dict[_Place, bool] | None = None
+        self._unspooled: dict[str, str] = {}
+        """The hashes of the hosted metadata to send, each with a file that has it."""
         self._judged: set[_Place] = set()
         self._hidden: set[_Place] = set()
         self._metadata_only: set[_Place] = set()
@@ -127,6 +131,7 @@ class ManifestBuilder:
                         is_sent = True
             if is_sent:
                 await self._add_advisories(index, project)
+        await self._spool_metadata(spool)
         await self._add_blocks()
         for name in self._names(snapshot):
             self._add(name)
@@ -264,20 +269,26 @@ class ManifestBuilder:
             body = await self._provenance.of(entry.project, file)
         sha256 = hashlib.sha256(body).hexdigest() if body else None
         if self._add(replace(entry, provenance_sha256=sha256)):
-            await self._include(entry, spool)
+            self._include(entry)
             if body and sha256:
                 await self._spool(Member("metadata", sha256, len(body)), body, spool)
 
-    async def _include(self, entry: FileEntry, spool: TempFile) -> None:
+    def _include(self, entry: FileEntry) -> None:
         for folder, sha256 in set(required_members(entry)) - self._sent:
             if folder == "blobs":
                 self.members[folder, sha256] = Member(folder, sha256, entry.size)
-                continue
-            body = await self._db.read(exports.hosted_metadata, sha256)
-            if body is None or hashlib.sha256(body).hexdigest() != sha256:
-                self.missing.append(f"the metadata of {entry.filename}")
             else:
-                await self._spool(Member(folder, sha256, len(body)), body, spool)
+                self._unspooled[sha256] = entry.filename
+
+    async def _spool_metadata(self, spool: TempFile) -> None:
+        for batch in batches(self._unspooled, METADATA_AT_ONCE):
+            bodies = await self._db.read(exports.hosted_metadata, batch)
+            for sha256 in batch:
+                body = bodies.get(sha256)
+                if body is None or hashlib.sha256(body).hexdigest() != sha256:
+                    self.missing.append(f"the metadata of {self._unspooled[sha256]}")
+                else:
+                    await self._spool(Member("metadata", sha256, len(body)), body, spool)
 
     async def _add_page(
         self,

@@ -129,7 +129,7 @@ async def _licenses(
     found = {}
     for batch in batches(releases, RELEASES_AT_ONCE):
         for release, sources in (await store.db.read(read, batch)).items():
-            found[release] = license_of(await _stored_fields(store, sources))
+            found[release] = await _stored_license(store, sources)
     return found
 
 
@@ -144,13 +144,13 @@ def _sources(connection: Connection, files: list[DownloadedFile]) -> Iterator[_S
         yield from filter(None, map(rows.get, names))
 
 
-async def _stored_fields(store: Store, sources: list[_Source]) -> RawMetadata:
-    """Empty when none of a release's files, nor their metadata, is stored any more."""
+async def _stored_license(store: Store, sources: list[_Source]) -> tuple[str | None, bool]:
+    """No licence when none of a release's files, nor their metadata, is stored any more."""
     for source in sources:
         with suppress(Invalid, TooLarge, Vanished):
             if body := source if isinstance(source, bytes) else await _metadata(store, source):
-                return await compute(len(body) / 100, partial(parse_fields, body))
-    return {}
+                return await license_in(body)
+    return None, False
 
 
 async def _metadata(store: Store, row: CachedFile) -> bytes | None:
@@ -159,6 +159,10 @@ async def _metadata(store: Store, row: CachedFile) -> bytes | None:
     if row.filename.endswith(METADATA):
         return await read_whole(content, MAX_METADATA, row.filename)
     return await metadata_of_content(content, row.filename, store.temp_dir)
+
+
+async def license_in(metadata: bytes) -> tuple[str | None, bool]:
+    return license_of(await compute(len(metadata) / 100, partial(parse_fields, metadata)))
 
 
 def license_of(fields: RawMetadata) -> tuple[str | None, bool]:

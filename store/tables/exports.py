@@ -1,5 +1,6 @@
 """The rows that a bundle export reads."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Connection, or_, select
@@ -42,7 +43,7 @@ def _overrides(connection: Connection) -> list[Override]:
     return list({row[:3]: row for row in rows}.values())
 
 
-def hosted_metadata(connection: Connection, sha256: str) -> bytes | None:
-    table = schema.hosted_metadata
-    body: bytes | None = connection.scalar(select(table.c.body).where(table.c.sha256 == sha256))
-    return body
+def hosted_metadata(connection: Connection, digests: Collection[str]) -> dict[str, bytes]:
+    c = schema.hosted_metadata.c
+    rows = connection.execute(select(c.sha256, c.body).where(c.sha256.in_(digests)))
+    return {sha256: body for sha256, body in rows}  # noqa: C416 (a result is no mapping)

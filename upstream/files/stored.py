@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from sqlalchemy import Connection
 
@@ -20,8 +21,11 @@ from wheelgate.store.store import Store
 from wheelgate.store.tables import cached_files, summaries
 from wheelgate.store.tables.cached_files import CachedFile
 
+_Record = Callable[[Connection], int]
+"""Writes a file's row, and says how many bytes that evicted."""
 
-async def _record_all(db: Database, records: list[Callable[[Connection], int]]) -> list[int]:
+
+async def _record_all(db: Database, records: list[_Record]) -> list[int]:
     return await db.write_nondurable(lambda connection: [each(connection) for each in records])
 
 
@@ -86,5 +90,5 @@ class StoredFiles:
             return eviction.enforce_cap(connection, blobs, self._cap)
 
         await asyncio.to_thread(blobs.put, {row.sha256: source})
-        evicted = await self._store.db.grouped(_record_all, record)
+        evicted = await self._store.db.grouped(_record_all, cast(_Record, record))
         self._counters["evicted_bytes",] += evicted
