@@ -105,16 +105,21 @@ class _Surface:
         (project := here / "project").mkdir()
         (project / "pyproject.toml").write_text(
             '[build-system]\nrequires = ["builder"]\n'
-            f'[project]\nname = "shop"\nversion = "1"\ndependencies = {["public", "wide", *needed]}'
+            f'[project]\nname = "shop"\nversion = "1"\ndependencies = {["public", *needed]}'
         )
-        yield await run(server, f"prefetch {project}")
-        yield await run(server, f"prefetch {project} --universal")
+        (here / "keep.txt").write_text("public==1.0")
+        cache = self._another()  # Or every later copy of the store would be twice the size.
+        for line in (
+            *(f"prefetch {project}", f"prefetch {project} --universal"),
+            *("unpin --all", f"gc --keep {here}/keep.txt"),
+        ):
+            yield await run(cache, line)
+        await server.command("prefetch", here / "keep.txt")
         key, bundle, far = here / "transfer", here / "all.tar", self._far
         await server.command("key", "create", here / "second")
         export, trust = f"bundle export {bundle} --key {key}.key", f"--trust {key}.pub"
         for where, line, note in (
             (server, f"key create {key}", ""),
-            (server, f"{export} --dry-run", ""),
             (server, export, ""),
             (far, f"bundle show {bundle} --format cyclonedx", ""),
             (far, f"bundle sign {bundle} --key {here}/second.key", ""),
@@ -186,13 +191,11 @@ class _Surface:
         yield await run(server, since)
         load = f"bundle import {here}/next.tar --trust {key}.pub"
         yield await run(self._far, load, "of those changes")
-        (here / "keep.txt").write_text("public==1.0")
         for line in (
-            *("unpin --all", "misses", "mirror rollover", "token list"),
-            *("token create spare --grant read", "token rotate spare", "token revoke spare"),
+            *("misses", "mirror rollover", "token list"),
+            *("token create spare --grant read:main:*", "token rotate spare", "token revoke spare"),
         ):
             yield await run(self._remote, line, "remote")
-        yield await run(server, f"gc --keep {here}/keep.txt")
         yield await run(server, "config check")
 
     async def applied_settings(self) -> Figures:

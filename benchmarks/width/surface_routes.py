@@ -77,7 +77,7 @@ async def calls(watch: Stopwatch, server: Wheelgate, admin: Headers, files: int)
         ("POST /-/api/waive", waiver | {"for": "1d", "reason": "Urgent"}),
         ("POST /-/api/unwaive", waiver),
         ("POST /-/api/exposures/dismiss", {"id": 1}),
-        ("POST /-/api/purge", {"project": "needed-0"}),
+        ("POST /-/api/purge", {"project": "public"}),
         ("POST /-/api/users/person-1/disable", {}),
         ("POST /-/api/users/person-1/enable", {}),
         ("POST /-/api/tokens", {"name": "ci", "grants": ["read:*:*"], "shared": True}),
