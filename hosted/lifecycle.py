@@ -133,7 +133,7 @@ def change_overrides(
     reason: str = "",
 ) -> list[str]:
     """Hide, restore, yank or unyank files as seen through `index`. Returns those that changed."""
-    stored, changed = overrides.of_project(connection, index, project), []
+    stored, changed = overrides.of_project(connection, index, project), {}
     for filename in filenames:
         old = stored.get(filename, Override(project, index, filename))
         if verb in ("hide", "restore"):
@@ -141,8 +141,9 @@ def change_overrides(
         else:
             new = old._replace(yanked=reason if verb == "yank" else None)
         if new != old:
-            overrides.save(connection, new)
-            changed.append(filename)
+            changed[filename] = new
+    if changed:
+        overrides.save(connection, *changed.values())
     versions = {filename: version_of(filename, project) or None for filename in changed}
     entries = (Entry(index, project, version, f"{verb} {f}") for f, version in versions.items())
     journal.append(connection, actor, entries)
@@ -150,7 +151,7 @@ def change_overrides(
         "unhide" if verb == "restore" else _KINDS[verb], index, project=project, reason=reason
     )
     _record(connection, actor, ((event._replace(version=v), f) for f, v in versions.items()))
-    return changed
+    return list(changed)
 
 
 def promote(

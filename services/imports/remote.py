@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from functools import partial
 
 from msgspec import field
@@ -20,7 +20,7 @@ from wheelgate.core.grants import Action
 from wheelgate.core.model import File
 from wheelgate.core.names import NameSet, NormalizedName, printable
 from wheelgate.core.times import iso
-from wheelgate.core.units import Size
+from wheelgate.core.units import MIB, Size
 from wheelgate.hosted.distributions import Distribution
 from wheelgate.hosted.quotas import quota_of
 from wheelgate.overlay.registry import Indexes
@@ -120,6 +120,7 @@ class _RemoteImporter:
         self._report = report
         self._commits = GroupCommit(partial(intake.commit, store, actor=actor, quota=quota))
         self._slots = asyncio.Semaphore(AT_ONCE)
+        self._large = asyncio.Semaphore(AT_ONCE)
         self._listed: dict[NormalizedName, list[File]] = {}
         self._unread: set[NormalizedName] = set()
         self._wanted: list[tuple[NormalizedName, File]] = []
@@ -189,10 +190,12 @@ class _RemoteImporter:
     async def _download(self, project: NormalizedName, file: File) -> intake.Outcome:
         if (file.size or 0) > self._limit:
             raise intake.too_large(self._limit)
-        with self._store.temp_dir.new() as written:
-            async with self._slots:
-                new = await self._fetch(project, file, written)
-            return await self._commits.submit(new)
+        # Only small files may pile up on the disk while they wait.
+        async with nullcontext() if file.size and file.size <= MIB else self._large:
+            with self._store.temp_dir.new() as written:
+                async with self._slots:
+                    new = await self._fetch(project, file, written)
+                return await self._commits.submit(new)
 
     async def _fetch(self, project: NormalizedName, file: File, written: TempFile) -> Distribution:
         await intake.require_room(self._store, file.size or 0, file.filename)

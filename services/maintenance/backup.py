@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import msgspec
@@ -11,12 +11,14 @@ from sqlalchemy import Connection
 
 from wheelgate.core.actors import Actor
 from wheelgate.core.errors import Conflict, DiskFull, Invalid, NotFound
+from wheelgate.core.units import MIB
 from wheelgate.store.blobs import inventory, references
 from wheelgate.store.blobs.copying import Progress, file_errors, for_each, refuse_url
 from wheelgate.store.blobs.disk import Blobs, DiskBlobs, sync_path
 from wheelgate.store.blobs.inventory import Inventory
 from wheelgate.store.blobs.temp_files import TempDir
 from wheelgate.store.db import dump, dump_file
+from wheelgate.store.db.group_commit import GroupCommit
 from wheelgate.store.db.locks import try_lock
 from wheelgate.store.db.write_lock import current_transaction
 from wheelgate.store.store import Store
@@ -26,6 +28,8 @@ from wheelgate.store.tables.cached_files import CachedFile
 FORMAT = 1
 MANIFEST, DUMP = "backup.json", "database.jsonl.gz"
 COPIES = 4
+SMALL_COPIES = 64
+"""Enough that many share each wait for the disk."""
 ATTEMPTS = 3
 
 
@@ -87,10 +91,20 @@ async def _transfer(
     progress: Progress,
 ) -> list[str]:
     """Copy the blobs that `target` lacks. Returns those that `source` cannot give."""
-    lacking = []
+    lacking, large = [], asyncio.Semaphore(COPIES)
+
+    async def put(sources: list[tuple[str, Path]]) -> list[None]:
+        await asyncio.to_thread(target.put, dict(sources))
+        return [None] * len(sources)
+
+    puts = GroupCommit(put)
 
     async def one(sha256: str) -> None:
         size = needed.blobs[sha256].size
+        async with large if size > MIB else nullcontext():
+            await copy_if_missing(sha256, size)
+
+    async def copy_if_missing(sha256: str, size: int) -> None:
         if await target.find(sha256, size):
             return
         if temp_dir.shortfall(size):
@@ -100,13 +114,13 @@ async def _transfer(
         # Through a copy: `put` may link, and a backup must not share its bytes with the store.
         with temp_dir.new() as temp_file:
             if await inventory.is_sound(source, sha256, size, temp_file.append):
-                await asyncio.to_thread(target.put, {sha256: temp_file.path})
+                await puts.submit((sha256, temp_file.path))
                 report.copied += 1
                 report.copied_bytes += size
             else:
                 lacking.append(sha256)
 
-    await for_each(needed.blobs, one, COPIES, progress)
+    await for_each(needed.blobs, one, SMALL_COPIES, progress)
     report.files = len(needed.blobs) - len(lacking)
     report.lost = sorted(needed.blobs[b].label for b in lacking if needed.blobs[b].is_irreplaceable)
     return lacking

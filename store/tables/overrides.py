@@ -37,11 +37,11 @@ def of_project(connection: Connection, index: str, project: NormalizedName) -> d
     return {row.filename: Override._make(row) for row in rows}
 
 
-def save(connection: Connection, override: Override) -> None:
-    """Write its journal row in the same transaction: that invalidates the project's pages."""
-    if override.hidden or override.yanked is not None:
-        upsert(connection, overrides, override._asdict())
-    else:
+def save(connection: Connection, *changed: Override) -> None:
+    """Write their journal rows in the same transaction: that invalidates the project's pages."""
+    kept = [each._asdict() for each in changed if each.hidden or each.yanked is not None]
+    upsert(connection, overrides, *kept)
+    if ended := [each._asdict() for each in changed if not each.hidden and each.yanked is None]:
         key = ("project", "index_name", "filename")
-        connection.execute(overrides.delete().where(matching(overrides, *key)), override._asdict())
+        connection.execute(overrides.delete().where(matching(overrides, *key)), ended)
     invalidate(connection, OVERRIDES)
