@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 
 from wheelgate.core.errors import Invalid
 from wheelgate.core.names import ROOT, VALID_NAME, NormalizedName, fold
+from wheelgate.core.times import normalise_time
 from wheelgate.core.units import MIB, Size
 from wheelgate.formats.osv import EVENT_KINDS, SEVERITIES, Advisory
 
@@ -220,11 +221,27 @@ def _check(manifest: Manifest) -> None:
     for name in {entry.project for entry in entries if not isinstance(entry, BlockEntry)}:
         if not VALID_NAME.fullmatch(name) or name != fold(name):
             raise ValueError(f"{name[:200]!r} is not a normalised project name")
+    for entry in entries:
+        if isinstance(entry, CachedEntry | HostedEntry):
+            _check_file(entry)
     if manifest.unchanged and not manifest.since:
         raise ValueError("it restates entries, but follows no bundle")
     needed = {need for entry in manifest.changed for need in required_members(entry)}
     if any(m.folder != "metadata" and m[:2] not in needed for m in manifest.members):
         raise ValueError("it holds content that none of its changes names")
+
+
+def _check_file(entry: CachedEntry | HostedEntry) -> None:
+    """What no upload or page would let in. A static export makes a path of the name."""
+    name = entry.filename
+    if name[:1] in ("", ".") or "/" in name or "\\" in name or not name.isprintable():
+        raise ValueError(f"{name[:200]!r} is not a filename")
+    if (
+        isinstance(entry, HostedEntry)
+        and entry.upload_time
+        and not normalise_time(entry.upload_time)
+    ):
+        raise ValueError(f"the upload time of {name[:200]} is not a time")
 
 
 def encode_countersignatures(signatures: list[tuple[bytes, bytes]]) -> bytes:

@@ -63,6 +63,7 @@ from wheelgate.overlay.rules import Rules
 from wheelgate.overlay.views import View
 from wheelgate.services.imports.records import read_record
 from wheelgate.services.static_export.tree import Tree
+from wheelgate.store.blobs.copying import file_errors
 from wheelgate.upstream.http.netrc_file import read_netrc
 
 LIB = wheel("lib", requires=['a[b]>=1; os_name == "nt"'], fields="Project-URL: A, b\nKeywords: c")
@@ -289,7 +290,7 @@ def export_state(data):
     is_marker = b'"store"' in data
     saved("tree/.wheelgate/tree.json", data if is_marker else MARKER)
     tree = Tree(saved("tree/.wheelgate/projects/lib", data).parents[2])
-    with tree.claimed("s", "i"):
+    with file_errors("write to", tree.root), tree.claimed("s", "i"):  # As the exporter does.
         record = tree.record("lib")
         tree.intact(record)
     for path in record.paths:

@@ -145,6 +145,8 @@ def manifest_with(old, new):
         (parsers.manifest, manifest_with(b'"lib"', b'"Lib"'), "not a normalised project"),
         (parsers.manifest, manifest_with(b'ence":1', b'ence":%d' % 2**62), "sequence"),
         (parsers.manifest, manifest_with(b'"fixed"', b'"mended"'), "unknown event"),
+        (parsers.manifest, manifest_with(b'"lib-1', b'"a/../../lib-1'), "not a filename"),
+        (parsers.manifest, manifest_with(b"2020-01", b"2020-13"), "not a time"),
         (parsers.stored_listing, DEEP, "cannot be read"),
         (parsers.export_state, DEEP, "is damaged"),
         (parsers.export_state, b'{"paths": {"simple/\\u0000": [1, 2]}}', "outside the tree"),
