@@ -236,11 +236,8 @@ def _check_file(entry: CachedEntry | HostedEntry) -> None:
     name = entry.filename
     if name[:1] in ("", ".") or "/" in name or "\\" in name or not name.isprintable():
         raise ValueError(f"{name[:200]!r} is not a filename")
-    if (
-        isinstance(entry, HostedEntry)
-        and entry.upload_time
-        and not normalise_time(entry.upload_time)
-    ):
+    when = entry.upload_time if isinstance(entry, HostedEntry) else None
+    if when and not normalise_time(when):
         raise ValueError(f"the upload time of {name[:200]} is not a time")
 
 

@@ -18,6 +18,7 @@ Hashes = frozenset[tuple[str, str]]
 """Algorithms and digests, of which a file must match one. Empty when any file will do."""
 
 _LOCATION = re.compile(r"[./\\~]|[\w+]+:|[\w.-]+[/\\]")
+_LONG_NUMBER = re.compile(r"(?<!\d)\d{4001}")
 _GIVEN_NAME = re.compile(r"^([\w.-]+)(?:\[[^]]*\])? ?@ ?[\w+]+:/|[#&]egg=([\w.-]+)")
 
 
@@ -70,6 +71,8 @@ def parse_hashes(texts: Iterable[str]) -> Hashes:
 
 
 def parse_requirement(text: str) -> Requirement:
+    if _LONG_NUMBER.search(text):  # It would parse, and then fail each comparison.
+        raise Invalid("a requirement has a number of over 4,000 digits")
     try:
         return Requirement(text.strip())
     except RecursionError:

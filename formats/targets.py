@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from packaging.markers import InvalidMarker, Marker
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags, generic_tags, mac_platforms
 
 from wheelgate.core.errors import Invalid
@@ -178,7 +178,9 @@ def _patches(requires_python: str, minor: int, patch: int | None) -> frozenset[i
     every = range(_PATCHES) if patch is None else range(patch, patch + 1)
     try:
         specifiers = SpecifierSet(requires_python)
-    except InvalidSpecifier:
+        for each in specifiers:
+            each.contains("3")  # Only this finds a number too long to be an integer.
+    except ValueError:
         return frozenset(every)  # As installers take it.
     # The answer can change only at a number that is written there, or just after it.
     written = {int(number) for number in re.findall(r"[0-9]{1,2}(?![0-9])", requires_python)}

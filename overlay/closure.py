@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from wheelgate.core.cpu import compute, pace
+from wheelgate.core.errors import Invalid
 from wheelgate.core.model import File
 from wheelgate.core.names import VALID_NAME, NormalizedName, fold
 from wheelgate.formats.core_metadata import parse_fields
+from wheelgate.formats.requirements import parse_requirement
 from wheelgate.formats.targets import Target
 from wheelgate.hosted.replication.selection import Closure, Need, Releases
 from wheelgate.overlay.candidates import Candidates
@@ -27,8 +29,8 @@ _EXTRA = re.compile(r'\bextra == "([^"]*)"|"([^"]*)" == extra\b')
 @lru_cache(maxsize=8192)
 def _parse(text: str) -> Requirement | None:
     try:
-        requirement = Requirement(text)
-    except (InvalidRequirement, RecursionError):
+        requirement = parse_requirement(text)
+    except Invalid:
         return None
     return requirement if VALID_NAME.fullmatch(requirement.name) else None
 

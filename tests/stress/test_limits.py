@@ -147,6 +147,7 @@ def manifest_with(old, new):
         (parsers.manifest, manifest_with(b'"fixed"', b'"mended"'), "unknown event"),
         (parsers.manifest, manifest_with(b'"lib-1', b'"a/../../lib-1'), "not a filename"),
         (parsers.manifest, manifest_with(b"2020-01", b"2020-13"), "not a time"),
+        (parsers.requirements, b"a>=" + b"9" * 5000, "4,000 digits"),
         (parsers.stored_listing, DEEP, "cannot be read"),
         (parsers.export_state, DEEP, "is damaged"),
         (parsers.export_state, b'{"paths": {"simple/\\u0000": [1, 2]}}', "outside the tree"),
@@ -188,5 +189,6 @@ def test_long_input_below_the_limits_is_read():
     defaults = "".join(f"k{n} = 1\n" for n in range(4000))
     sections = "".join(f"[s{n}]\n" for n in range(4000))
     assert parse_setup_cfg(f"[DEFAULT]\nname = a\n{defaults}{sections}[metadata]").name == "a"
+    assert parsers.MACHINE.runs(">=" + "9" * 5000)  # As for any that cannot be read.
     assert possible_projects("a" + "-1" * MIB) == ["a-1-1-1", "a-1-1", "a-1", "a"]
     assert list(load_toml("a." * 31 + "a = 1")) == ["a"]
