@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
+from functools import cache
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
@@ -189,6 +190,9 @@ def _merge(table: Table, overrides: Table) -> None:
             table[key] = value
 
 
+_fields = cache(msgspec.structs.fields)  # It evaluates every annotation each time.
+
+
 def normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
     """Refuse unknown keys, anchor paths at `base`, and let one string stand for a list."""
     structs = [kind for kind in (expected, *_members(expected)) if _is_struct(kind)]
@@ -197,7 +201,7 @@ def normalise(value: Any, expected: Any, base: Path, where: str) -> Any:
         if not isinstance(value, dict):
             raise ConfigError(f"{where.rstrip('.')} must be a table")
         if is_struct:
-            types = {f.name: f.type for each in structs for f in msgspec.structs.fields(each)}
+            types = {f.name: f.type for each in structs for f in _fields(each)}
             types = {key: kind for key, kind in types.items() if key not in DERIVED}
         else:
             types = dict.fromkeys(value, get_args(expected)[1])

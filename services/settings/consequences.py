@@ -1,5 +1,6 @@
 """What a change of settings does to names and to access."""
 
+import fnmatch
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -170,10 +171,20 @@ def _holder(roles: Roles, grants: str, role_names: str, is_literal: bool) -> Pri
     return Principal("", (listed if is_literal else roles.expand(listed)) + from_roles)
 
 
+def _within_reach(side: Side, principal: Principal) -> set[str]:
+    """The indexes that are open, or have a layer that a grant names. Most have neither."""
+    globs = {grant.index_glob for grant in principal.grants}
+    named = {name for glob in globs for name in fnmatch.filter(side.graph, glob)}
+    above = {index for name in named for index in side.graph.containing(name)}
+    return {
+        name for name in side.graph.exposed if name in above or not side.access.is_guarded(name)
+    }
+
+
 def _abilities(side: Side, principal: Principal) -> set[str]:
     """As grants, each on one index."""
     found = set()
-    for index in side.graph.exposed:
+    for index in _within_reach(side, principal):
         for action in _ACTIONS:
             for glob in map(NormalizedName, ("*", *(principal.project_globs - {"*"}))):
                 project = None if glob == "*" else glob
