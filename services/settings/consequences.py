@@ -172,10 +172,11 @@ def _holder(roles: Roles, grants: str, role_names: str, is_literal: bool) -> Pri
 
 
 def _within_reach(side: Side, principal: Principal) -> set[str]:
-    """The indexes that are open, or have a layer that a grant names. Most have neither."""
+    """The indexes that are open, that a grant names, or that have a guarded layer that one does."""
     globs = {grant.index_glob for grant in principal.grants}
     named = {name for glob in globs for name in fnmatch.filter(side.graph, glob)}
-    above = {index for name in named for index in side.graph.containing(name)}
+    guarded = filter(side.access.is_guarded, named)
+    above = named | {index for name in guarded for index in side.graph.containing(name)}
     return {
         name for name in side.graph.exposed if name in above or not side.access.is_guarded(name)
     }
