@@ -101,6 +101,13 @@ class WithdrawalEntry(_Entry, frozen=True, tag="withdrawal"):
     sha256: Sha256 | None = None
 
 
+class AbsenceEntry(_Entry, frozen=True, tag="absence"):
+    """A manifest entry for a name that a private upstream lacks, so that later layers answer."""
+
+    is_absent: bool = False
+    """False once it has the name."""
+
+
 class AdvisoryEntry(_Entry, frozen=True, tag="advisories"):
     """A manifest entry for the advisories about any version of a project."""
 
@@ -130,7 +137,7 @@ class BlockEntry(Struct, frozen=True, tag_field="kind", tag="block", omit_defaul
         return "BlockEntry", "hosted" * self.hosted, ROOT, self.rule
 
 
-RuleEntry = WithdrawalEntry | AdvisoryEntry | BlockEntry
+RuleEntry = WithdrawalEntry | AbsenceEntry | AdvisoryEntry | BlockEntry
 Entry = PageEntry | CachedEntry | HostedEntry | NameEntry | OverrideEntry | RuleEntry
 
 

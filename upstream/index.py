@@ -71,7 +71,8 @@ class CachedIndex:
                 (CacheDependency(0),), Page(query.project, []), (self.name,), asked=(self.name,)
             )
         if stored_page is None:
-            if self.offline and self._reach is LayerScope.PRIVATE and not query.stored_only:
+            may_own = self.offline and self._reach is LayerScope.PRIVATE and not query.stored_only
+            if may_own and not await self._db.read(pages.is_absent, self.name, query.project):
                 raise Offline(f"{self.name} may own {query.project}, but is offline")
             return Lookup(dependencies, asked=(self.name,), inputs=())
         if query.filenames or stored_page.page:

@@ -1,4 +1,4 @@
-"""Applying a bundle's withdrawals, blocks and advisories, which are kept apart for each source."""
+"""Applying a bundle's withdrawals, blocks, advisories and absent names."""
 
 import time
 
@@ -6,11 +6,17 @@ from sqlalchemy import Connection
 
 from wheelgate.airgap.bundles.applier import ACTOR
 from wheelgate.core.errors import Invalid
-from wheelgate.formats.bundles import AdvisoryEntry, BlockEntry, Entry, WithdrawalEntry
+from wheelgate.formats.bundles import (
+    AbsenceEntry,
+    AdvisoryEntry,
+    BlockEntry,
+    Entry,
+    WithdrawalEntry,
+)
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.blocks import announce, block_key
 from wheelgate.store.db.changes import LOCAL, invalidate
-from wheelgate.store.tables import rules, transfers
+from wheelgate.store.tables import pages, rules, transfers
 from wheelgate.store.tables.rules import Block
 from wheelgate.store.tables.transfers import DeliveredRules
 
@@ -36,6 +42,8 @@ def apply_rules(
                     blocks[block_key(entry.rule, entry.hosted)] = entry.reason
                 except Invalid as error:
                     raise Invalid(f"A block in the bundle cannot be read: {error}") from error
+            case AbsenceEntry():
+                pages.note_absence(connection, entry.index, entry.project, entry.is_absent)
             case AdvisoryEntry():
                 where = source, entry.index, entry.project
                 transfers.save_advisories(connection, *where, entry.advisories)

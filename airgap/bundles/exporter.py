@@ -154,8 +154,9 @@ async def _plan(
     builder = ManifestBuilder(
         store.db, scope, base.changed + base.unchanged if base else [], exported
     )
-    warnings = await _refresh(indexes, scope.policy, await builder.cached_projects())
+    warnings, asked = await _refresh(indexes, scope.policy, await builder.cached_projects())
     await builder.build(spool)
+    await builder.add_absences(asked)
     _require_locked(scope, builder.left_out)
     manifest = _manifest(builder, source, earlier)
     contents = await _open(store, manifest, builder.missing)
@@ -221,8 +222,12 @@ def _listing(heading: str, lines: list[str]) -> str:
 
 async def _refresh(
     indexes: Indexes, policy: ExportPolicy, projects: list[tuple[str, NormalizedName]]
-) -> list[str]:
-    """Refresh the pages, which may be older than a yank or a removal."""
+) -> tuple[list[str], list[tuple[str, NormalizedName]]]:
+    """Refresh the pages, which may be older than a yank or a removal.
+
+    Returns warnings, and the private upstreams that answered about each name.
+    """
+    answered = []
     failures: dict[str, list[str]] = {}
     layers: dict[NormalizedName, list[str]] = {}
     for layer, project in projects:
@@ -235,6 +240,8 @@ async def _refresh(
             # Past a few failures the upstream is down, and each try would only cost time.
             if not index.offline and len(failures.get(layer, ())) < REFRESHES:
                 await index.refresh(project)
+                if index.page_client.is_private:
+                    answered.append((layer, project))
                 return True
         except WheelgateError as error:
             failures.setdefault(layer, []).append(str(error))
@@ -260,7 +267,8 @@ async def _refresh(
     unasked: dict[str, list[str]] = {}
     await for_each(list(layers), refresh, REFRESHES)
     failures = unasked | failures
-    return [f"Some pages of {name} may be out of date: {why[0]}" for name, why in failures.items()]
+    warnings = [f"Some pages of {n} may be out of date: {why[0]}" for n, why in failures.items()]
+    return warnings, answered
 
 
 async def _write(

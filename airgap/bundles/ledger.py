@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection
 
 from wheelgate.formats.bundles import (
+    AbsenceEntry,
     AdvisoryEntry,
     BlockEntry,
     CachedEntry,
@@ -28,6 +29,8 @@ def remembered(entries: Iterable[Entry]) -> dict[Key, Entry]:
     for entry in entries:
         match entry:
             case CachedEntry() | HostedEntry(state="listed") | WithdrawalEntry() | BlockEntry():
+                found[entry.identity] = entry
+            case AbsenceEntry():
                 found[entry.identity] = entry
             case AdvisoryEntry():
                 found[entry.identity] = AdvisoryEntry(entry.index, entry.project)

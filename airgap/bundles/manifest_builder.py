@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ from wheelgate.core.batches import batches
 from wheelgate.core.model import METADATA, File, Page
 from wheelgate.core.names import NormalizedName
 from wheelgate.formats.bundles import (
+    AbsenceEntry,
     AdvisoryEntry,
     BlockEntry,
     CachedEntry,
@@ -137,6 +138,21 @@ class ManifestBuilder:
             self._add(name)
         for override in await self._overrides(snapshot, {project for _, project in projects}):
             self._add(override)
+
+    async def add_absences(self, asked: Iterable[tuple[str, NormalizedName]]) -> None:
+        """`asked` are the private upstreams that have just answered about a name."""
+        known = {
+            (entry.index, entry.project)
+            for entry in self._exported.values()
+            if isinstance(entry, AbsenceEntry) and entry.index in self._scope.sources
+        }
+        answered = set(asked)
+        for index, project in sorted(known | answered):
+            if await self._db.read(pages.info, index, project, self._scope.sources[index]):
+                if (index, project) in known:
+                    self._add(AbsenceEntry(index, project, False))
+            elif (index, project) in answered:
+                self._add(AbsenceEntry(index, project, True))
 
     async def record(self) -> None:
         """Remember what the bundle carries. Until this, nothing of the export is stored."""

@@ -9,6 +9,7 @@ from wheelgate.airgap.bundles.reader import Summary, open_bundle
 from wheelgate.core.model import METADATA
 from wheelgate.core.names import file_type, version_of, version_order
 from wheelgate.formats.bundles import (
+    AbsenceEntry,
     AdvisoryEntry,
     BlockEntry,
     CachedEntry,
@@ -132,6 +133,9 @@ class _Describer:
                 return Change("block", *where, detail=f"{rule}: {entry.reason}")
             case AdvisoryEntry():
                 return Change("advise", *where, detail=_listed(entry.advisories))
+            case AbsenceEntry():
+                detail = f"its upstream {'lacks' if entry.is_absent else 'now has'} the name"
+                return Change("release" if entry.is_absent else "own", *where, detail=detail)
             case NameEntry():
                 return Change("release" if entry.summary is None else "own", *where)
             case PageEntry():

@@ -208,3 +208,14 @@ def names(
         .order_by(heads.project)
     )
     return [(row[0], row[1]) for row in connection.execute(query)]
+
+
+def note_absence(connection: Connection, index: str, project: NormalizedName, absent: bool) -> None:
+    """Keep a bundle's word on whether the upstream lacks a name, since it cannot be asked here."""
+    key = f"absent {index}/{project}"
+    state.put(connection, key, True) if absent else state.remove(connection, key)
+    invalidate(connection, index, project)
+
+
+def is_absent(connection: Connection, index: str, project: NormalizedName) -> bool:
+    return bool(state.get(connection, f"absent {index}/{project}", bool))

@@ -161,3 +161,24 @@ async def test_an_inner_overlay_hides_what_the_outer_one_has_from_an_earlier_lay
     await gap.far.restart(standard(upstream.url, top="offline = true", more=more))
     await carry(gap, "one.tar")
     assert [await served(gap), await served(gap, "outer")] == [[OLD, NEW], [OLD, NEW, OURS]]
+
+
+async def test_a_public_project_is_served_behind_a_private_upstream_that_lacks_it(
+    gap, upstream, new_upstream
+):
+    corp = await new_upstream()
+    more = f'[index.corp]\nupstream = "{corp.url}"\npublic = false'
+    for gate, top in ((gap.near, ""), (gap.far, "offline = true")):
+        config = standard(upstream.url, top=top, more=more)
+        await gate.restart(config.replace('"local", "pypi"', '"local", "corp", "pypi"'))
+
+    await carry(gap, "unasked.tar", "--offline")
+    assert await served(gap) == [OURS]
+    await carry(gap, "lacks.tar")
+    assert await served(gap) == [OLD, NEW, OURS]
+    assert (await gap.far.simple("other")).status == 503
+
+    corp.add(wheel("lib", "9.0"))
+    await carry(gap, "has.tar")
+    assert await served(gap) == [OURS]
+    assert "corp may own lib" in (await gap.far.simple("lib")).reason
