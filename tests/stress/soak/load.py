@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -171,6 +172,7 @@ class Load:
     def main(self):
         """Calls `run` with a folder, and exits with 1 if anything was wrong."""
         configure_runtime()
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # To clean up.
         logging.disable()  # The upstream would report every connection that a kill breaks.
         with tempfile.TemporaryDirectory() as name:
             try:
