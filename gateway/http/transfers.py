@@ -32,7 +32,8 @@ def reset(transport: asyncio.Transport) -> None:
 class Transfer:
     """A head, and then a range of some bytes or of an open file, written a piece at a time.
 
-    It closes the file, which is given as a descriptor.
+    It closes the file, which is given as a descriptor. If the file is written to meanwhile, the
+    transfer is broken off, since the check of its hash no longer holds.
     """
 
     def __init__(self, head: bytes, body: memoryview | int, start: int, stop: int) -> None:
@@ -40,6 +41,7 @@ class Transfer:
         self._body = body
         self._position = start
         self._stop = stop
+        self._modified = os.fstat(body).st_mtime_ns if isinstance(body, int) else None
         self._done: Callable[[bool], None] | None = None
 
     def start(self, client: Client, done: Callable[[bool], None]) -> None:
@@ -62,6 +64,10 @@ class Transfer:
         if isinstance(self._body, int):
             os.close(self._body)
 
+    def _require_unchanged(self) -> None:
+        if isinstance(self._body, int) and os.fstat(self._body).st_mtime_ns != self._modified:
+            raise OSError("The file changed while it was being sent")
+
     def _step(self) -> None:
         if self._done is not None:
             try:
@@ -82,6 +88,8 @@ class Transfer:
             piece = os.pread(body, size, start) if isinstance(body, int) else body[start:][:size]
             if len(piece) < size:
                 raise EOFError
+            if start + size == self._stop:
+                self._require_unchanged()
             client.transport.writelines((self._head, piece) if self._head else (piece,))
             self._head, self._position = b"", start + size
         if self._position < self._stop and not client.is_paused:
@@ -100,6 +108,8 @@ class SendFile(Transfer):
     def _write(self) -> None:
         transport = self._client.transport
         target = self._watched or transport.get_extra_info("socket").fileno()
+        if self._watched is not None:
+            self._require_unchanged()
         with suppress(BlockingIOError):
             if self._head and not transport.get_write_buffer_size():
                 self._head = self._head[os.write(target, self._head) :]

@@ -83,6 +83,10 @@ class TempFile:
         return os.fstat(self.file.fileno()).st_size
 
     @property
+    def modified(self) -> int:
+        return os.fstat(self.file.fileno()).st_mtime_ns
+
+    @property
     def is_discarded(self) -> bool:
         try:
             return not os.path.samestat(self.path.stat(), os.fstat(self.file.fileno()))

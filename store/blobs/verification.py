@@ -76,7 +76,7 @@ class DiskVerifier:
         return self._checks.start(key, lambda: self._hash(sha256, os.dup(descriptor), status))
 
     async def _hash(self, sha256: str, descriptor: int, status: os.stat_result) -> bool:
-        digest = hashlib.sha256()
+        digest, is_unchanged = hashlib.sha256(), False
 
         def take(start: int) -> None:
             for offset in range(start, min(start + STEP, status.st_size), MIB):
@@ -87,12 +87,13 @@ class DiskVerifier:
                 # In steps, so that large files do not keep every thread.
                 for start in range(0, status.st_size, STEP):
                     await in_thread_if_large(status.st_size, take, start)
+                is_unchanged = os.fstat(descriptor).st_mtime_ns == status.st_mtime_ns
             except OSError as error:
                 if error.errno != errno.EIO:  # A bad sector is damage like any other.
                     raise
             finally:
                 os.close(descriptor)
-        is_sound = digest.hexdigest() == sha256
+        is_sound = is_unchanged and digest.hexdigest() == sha256
         self.note(sha256, status, is_sound)
         return is_sound
 

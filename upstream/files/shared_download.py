@@ -25,6 +25,7 @@ class SharedDownload:
         self._available = 0
         self._has_started = False
         self._is_verified = False
+        self._verified_as_of = 0
         self._has_no_room = temp_file is None
         self._error: WheelgateError | None = None
         self._progress = asyncio.Event()
@@ -92,7 +93,7 @@ class SharedDownload:
                 self._advance(self.download.digests.size)
 
     def _finish(self, temp_file: TempFile) -> None:
-        self._is_verified = True
+        self._is_verified, self._verified_as_of = True, temp_file.modified
         self._advance(temp_file.size)
 
     def _advance(self, available: int) -> None:
@@ -117,6 +118,9 @@ class SharedDownload:
                 raise self._error
             if position < ready and self._temp_file:
                 chunk = self._temp_file.read(position, min(CHUNK, ready - position))
+                # The stored blob is a link to this file, so damage to one is damage to both.
+                if self._is_verified and self._temp_file.modified != self._verified_as_of:
+                    raise Unavailable(f"{self.download.filename} was damaged as it was stored")
                 position += len(chunk)
                 yield chunk
             elif self._is_verified:
