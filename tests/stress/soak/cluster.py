@@ -1,6 +1,7 @@
 """Three nodes and a follower, with all that they depend on, and the ways to break each part."""
 
 import asyncio
+import json
 import math
 import time
 from collections import defaultdict
@@ -102,6 +103,7 @@ class Cluster:
         (secrets / "webhook").write_text(SECRET)
         (folder / "applied.toml").write_text(self.document([]))
         database, blobs = self.postgres.new_database(), s3.settings()
+        self._database = database
         self.bucket = obstore.store.S3Store.from_url(
             blobs.split('"')[1],
             config=services.S3_ENVIRONMENT | {"endpoint": s3.endpoint},
@@ -169,7 +171,7 @@ class Cluster:
 
     async def _receive(self, request):
         event = Webhook(SECRET).verify(await request.read(), dict(request.headers))["data"]
-        if event["id"] % 100 == 0 and event["id"] not in self._refused:
+        if event["id"] % 100 == 20 and event["id"] not in self._refused:
             self._refused.add(event["id"])
             return web.Response(status=503)
         self.deliveries.append(event)
@@ -179,6 +181,13 @@ class Cluster:
         """Call it before a start, which empties the log."""
         if "Traceback" in gate.log:
             self.crashes.append(f"{gate.folder.name}: {gate.log.partition('Traceback')[2][:3000]}")
+
+    def unfinished_removals(self):
+        import psycopg
+
+        with psycopg.connect(self._database) as connection:
+            rows = connection.execute("SELECT value FROM state WHERE key LIKE 'tombstone %'")
+            return sum(not json.loads(value)["is_done"] for (value,) in rows)
 
     def connected(self):
         """The nodes that a load balancer would not have drained."""

@@ -198,8 +198,12 @@ class Soak(Load):
         report = json.loads(checked.out)
         named, damaged = report["faults"], {dist.filename for dist in self.damaged}
         self.counts["repaired by check"] = len(report["repaired"])
-        self.counts["damaged uploads named by check"] = len(named)
         self.require(checked.code == bool(named), f"check exited with {checked.code}")
+        # A removal that a kill cut short is left alone for ten minutes, and `check` says so.
+        self.counts["removals cut short"] = unfinished = self.cluster.unfinished_removals()
+        excused = {f"{n + 1} unused blobs could not be removed" for n in range(unfinished)}
+        named = [fault for fault in named if fault not in excused]
+        self.counts["damaged uploads named by check"] = len(named)
         for fault in named:
             self.require(fault.split()[0] in damaged, f"check: {fault}")
         for filename in damaged - {fault.split()[0] for fault in named}:
