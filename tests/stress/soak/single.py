@@ -3,6 +3,7 @@
 It runs in a mount namespace of its own, where it can make a small disk.
 """
 
+import argparse
 import asyncio
 import subprocess
 from contextlib import suppress
@@ -10,12 +11,16 @@ from contextlib import suppress
 from tests.stress.soak.load import CACHE, Load
 from tests.support.gateway import Gateway, standard
 
-CLIENTS, KILLS, CALM_SECONDS, DEADLINE = 500, 100, 60, 590
+CLIENTS, CALM_SECONDS, DEADLINE = 500, 60, 590
 
 
 class Soak(Load):
+    def __init__(self, kills):
+        super().__init__(seed=1)
+        self.kills = kills
+
     async def kill_and_fill(self, ballast):
-        for kill in range(KILLS):
+        for kill in range(self.kills):
             await asyncio.sleep(self.chance.uniform(0.3, 1.5))
             if kill % 10 == 5:
                 for _ in range(60):  # Again and again, to take what eviction frees.
@@ -55,4 +60,6 @@ class Soak(Load):
 
 
 if __name__ == "__main__":
-    Soak(seed=1).main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=100, help="the sixth is on a full disk")
+    Soak(parser.parse_args().kills).main()
