@@ -114,6 +114,11 @@ class Soak(Load):
             "Redis kills": partial(cluster.kill_service, cluster.redis),
             "issuer kills": cluster.kill_issuer,
         }
+        # New settings empty a node's caches, which would hide a change that it had missed.
+        alone = [kind for kind in withdrawals.kinds if kind != withdrawals.role]
+        async with withdrawals.applying:
+            prepared = await asyncio.gather(*map(withdrawals.prepare, alone))
+            await asyncio.gather(*(withdrawals.withdraw(each, 1) for each in prepared))
         prepared = await asyncio.gather(*map(withdrawals.prepare, withdrawals.kinds))
         async with asyncio.TaskGroup() as group:
             group.create_task(cluster.cut_off(CUT_SECONDS, silently=number % 2 == 1))

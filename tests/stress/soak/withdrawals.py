@@ -37,8 +37,8 @@ class Withdrawal:
 class Withdrawals:
     def __init__(self, soak, cluster):
         self._soak, self._cluster = soak, cluster
-        self._jobs, self._applying = set(), asyncio.Lock()
-        self.kinds = [self._token, self._minted, self._role, self._public, self._hosted]
+        self._jobs, self.applying = set(), asyncio.Lock()
+        self.kinds = [self._token, self._minted, self.role, self._public, self._hosted]
         self.done, self.rules, self.blocked = [], [], []
         self.latest = Counter()
         """The longest that anything was still served, in seconds."""
@@ -77,11 +77,11 @@ class Withdrawals:
 
         return self._of_credential("burnt token", secret["token"], burn)
 
-    async def _role(self, number):
+    async def role(self, number):
         job = f"job{number}"
 
         async def apply(change):
-            async with self._applying:
+            async with self.applying:
                 change(job)
                 body = {"document": self._cluster.document(sorted(self._jobs)), "force": True}
                 _, got = await self._soak.insist(
