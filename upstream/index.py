@@ -94,6 +94,8 @@ class CachedIndex:
         inputs: tuple[str, ...] | None = (
             f"{self.name} {stored_page.info.digest} {stored_page.info.gone}",
         )
+        if (serial := self._cache.shown_serial(stored_page.info)) != stored_page.info.serial:
+            page, inputs = replace(page, serial=serial), None
         if self.offline or any("sha256" not in file.hashes for file in page.files):
             inputs = None
             dependencies += (self._db.watch(files_of(self.name), query.project),)
@@ -149,9 +151,8 @@ class CachedIndex:
     async def _all_projects(self) -> ProjectList:
         dependencies, stored_page = await self._cache.get(ROOT)
         if stored_page and not stored_page.info.gone and not self.offline:
-            return ProjectList(
-                partial(unpack_list, stored_page.packed), stored_page.info.serial, dependencies
-            )
+            serial = self._cache.shown_serial(stored_page.info)
+            return ProjectList(partial(unpack_list, stored_page.packed), serial, dependencies)
         # Some upstreams have no list. This one changes with any page, so it is never reused.
         stored = await self._db.read(pages.names, self.name, self.source)
         return ProjectList(lambda: stored, None, (CacheDependency(0),))

@@ -47,6 +47,7 @@ async def use_every_client(gate, home):
         assert await install(tool, gate.index_url(token=None), "acme", cwd=home) == {"acme": "2.0"}
 
 
+@pytest.mark.services
 async def test_login_serves_pip_uv_and_twine_and_logout_undoes_it(serve, issuer, tmp_path):
     gate, issuer.people["dev"] = await serve(**issuer.settings()), ["engineering"]
 

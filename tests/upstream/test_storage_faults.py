@@ -83,14 +83,26 @@ async def test_pages_move_on_but_never_back_without_writes(serve, upstream):
         for version, serial in [("1.0", 10), ("0.9", 9), ("3.0", 12), ("2.0", 11), ("2.1", None)]:
             only(upstream, version, serial)
             seen.append(await served(gate))
-    assert seen == [(["1.0"], "10")] * 2 + [(["3.0"], "12")] * 3
+    assert seen == [(["1.0"], "10")] * 2 + [(["3.0"], "10")] * 3
     only(upstream, "2.0", 11)
-    assert await served(gate) == (["3.0"], "12")
+    assert await served(gate) == (["3.0"], "10")
     only(upstream, "3.0", 12)
-    await served(gate)
+    assert await served(gate) == (["3.0"], "12")
     only(upstream, "2.0", 11)
     await gate.restart()
     assert await served(gate) == (["3.0"], "12")
+
+
+async def test_a_serial_does_not_fall_when_an_unstored_page_is_lost(serve, upstream):
+    gate = await serve(pypi=EXPIRED)
+    only(upstream, "1.0", 10)
+    await served(gate)
+    with no_writes():
+        only(upstream, "2.0", 11)
+        assert await served(gate) == (["2.0"], "10")
+    upstream.always = 403
+    await gate.restart()
+    assert await served(gate) == (["1.0"], "10")
 
 
 async def test_the_floor_outlives_a_page_that_was_only_in_memory(serve, upstream, monkeypatch):
@@ -101,7 +113,7 @@ async def test_the_floor_outlives_a_page_that_was_only_in_memory(serve, upstream
     await served(gate)
     with no_writes():
         only(upstream, "2.0", 11)
-        assert await served(gate) == (["2.0"], "11")
+        assert await served(gate) == (["2.0"], "10")
         await gate.versions("other")
         only(upstream, "1.0", 10)
         got = await gate.simple("lib", "pypi")

@@ -123,6 +123,7 @@ class PageCache:
         self._refresher = Refresher(name, settings, db, page_client, counters)
         self._tracked: LRUCache[NormalizedName, _PageState] = LRUCache(TRACKED_PAGES)
         self._stored = self._refresher.stored
+        self.shown_serial = self._stored.shown_serial
         self._refreshes: SingleFlight[RefreshResult] = SingleFlight()
         self._loads: SingleFlight[StoredPage | None] = SingleFlight()
         self.check_files: Callable[[NormalizedName], Awaitable[None]] | None = None

@@ -49,9 +49,15 @@ class StoredPages:
         )
         # Never evicted: a serial that was served is a floor, whether or not its page is kept.
         self._unsaved_floors: dict[NormalizedName, int] = {}
+        self._saved_floors: dict[NormalizedName, int | None] = {}
+        """What the database has, for each of those."""
 
     def is_unsaved(self, project: NormalizedName) -> bool:
         return project in self._unsaved
+
+    def shown_serial(self, info: PageInfo) -> int | None:
+        """Never one above the stored floor, since that is all that would outlive a kill."""
+        return self._saved_floors.get(info.project, info.serial)
 
     def is_outdated(self, info: PageInfo) -> bool:
         """Whether a newer page was served that could not be stored."""
@@ -79,6 +85,8 @@ class StoredPages:
         return self._newer_than(project, loaded and loaded[0]) or (loaded and StoredPage(*loaded))
 
     def _newer_than(self, project: NormalizedName, stored: PageInfo | None) -> StoredPage | None:
+        if stored and not self.is_outdated(stored):  # Another process has stored it.
+            self._saved_floors.pop(project, None)
         unsaved = self._unsaved.get(project)
         if unsaved is None or stored is None:
             return unsaved
@@ -99,12 +107,13 @@ class StoredPages:
         try:
             saved = await self._db.write_nondurable(write)
         except StorageError:
-            _, floor = await self.info_and_floor(info.project)
-            if is_stale(info.serial, floor):
+            floor = await self._db.read(pages.floor, self._source, info.project)
+            if is_stale(info.serial, floor) or self.is_outdated(info):
                 return False
             self._unsaved[info.project] = stored_page._replace(page=None)
             if info.serial is not None:
                 self._unsaved_floors[info.project] = info.serial
+                self._saved_floors[info.project] = floor
             return True
         if saved and not self.is_outdated(info):
             self.drop_unsaved(info.project)
@@ -120,3 +129,4 @@ class StoredPages:
     def drop_unsaved(self, project: NormalizedName) -> None:
         self._unsaved.pop(project, None)
         self._unsaved_floors.pop(project, None)
+        self._saved_floors.pop(project, None)

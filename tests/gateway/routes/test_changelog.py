@@ -43,6 +43,7 @@ async def test_the_three_calls(gate, upstream, path):
     assert upstream.requests == []
 
 
+@pytest.mark.services
 async def test_the_standard_client_pages_through_120_000_rows(gate):
     entries = [journal.Entry("local", f"p{n % 97}", "1", f"add file f{n}") for n in range(120_000)]
     await gate.running.app.store.db.write(journal.append, Actor("test"), entries)

@@ -64,7 +64,7 @@ async def test_newer_data_is_refused_untouched(gate):
     assert contents() == before
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.services)])
 async def test_a_draining_server_is_not_ready_and_still_serves(serve, upstream, workers):
     upstream.add(wheel("demo", "1.0"))
     gate = await serve(top=f'drain_delay = "2s"\nworkers = {workers}', process=True)
