@@ -1,11 +1,9 @@
 """Reading files out of wheels and sdists, within limits."""
 
 import bz2
-import gzip
 import lzma
 import re
 import struct
-import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -28,7 +26,7 @@ MAX_INFLATION = 200
 """Past a floor of 64 MiB, how many times its own size a tar archive may inflate."""
 
 DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, struct.error),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
     *(EOFError, OSError, ValueError, RuntimeError, OverflowError),
 )
 
@@ -105,8 +103,13 @@ def open_members(archive: IO[bytes], filename: str) -> Iterator[Iterator[Member]
             )
     else:
         budget = min(MAX_SCANNED, 64 * MIB + archive.seek(0, 2) * MAX_INFLATION)
-        with _inflated(archive) as stream:
-            yield _tar_members(_TarSource(stream), filename, Size(budget))
+        from tarfile import TarError  # Late: a cache that is asked only for wheels needs none.
+
+        try:
+            with _inflated(archive) as stream:
+                yield _tar_members(_TarSource(stream), filename, Size(budget))
+        except TarError as error:
+            raise ValueError(str(error)) from error
 
 
 @contextmanager
@@ -166,12 +169,14 @@ class _TarSource(_Source):
         if self.is_listing:
             self.header_bytes += size
             if not 0 <= size <= MAX_TAR_HEADER or self.header_bytes > 8 * MAX_TAR_HEADER:
-                raise tarfile.TarError("it has an oversized header")
+                raise ValueError("it has an oversized header")
         return self._file.read(size)
 
 
 def _inflated(archive: IO[bytes]) -> AbstractContextManager[Any]:
     """Decompress a tar. tarfile could, but then its reads could not be checked."""
+    import gzip  # Late, as tarfile is.
+
     archive.seek(0)
     magic = archive.read(10)
     archive.seek(0)
@@ -185,6 +190,8 @@ def _inflated(archive: IO[bytes]) -> AbstractContextManager[Any]:
 
 
 def _tar_members(source: _TarSource, filename: str, budget: Size) -> Iterator[Member]:
+    import tarfile
+
     def read(tarred: tarfile.TarFile, entry: tarfile.TarInfo, size: int) -> bytes:
         source.is_listing = False
         stream = tarred.extractfile(entry)

@@ -19,7 +19,7 @@ _M_MXFAST, _M_ARENA_MAX = 1, -8
 _LEAN = {
     "PYTHONMALLOC": "malloc",  # Python's own keeps whatever the largest page once needed.
     "PYTHONNODEBUGRANGES": "1",  # Tracebacks keep their lines, and lose only the columns.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_max=256",  # Each thread would keep 240 KiB of scraps.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_max=160",  # Each thread would keep 240 KiB of scraps.
     "FROZENLIST_NO_EXTENSIONS": "1",  # It would load the C++ library, for lists that we never use.
 }
 

@@ -61,8 +61,11 @@ class Copies:
         self.key, self.trusted, _ = create_key(str(world.folder / "transfer"))
 
     def _far_config(self):
-        """The same indexes with no policy: the bundle has to carry every decision."""
-        indexes = {name: index | {"policy": {}} for name, index in self.model.indexes.items()}
+        """The bundle has to carry every decision but `allow`, which can change a name's owner."""
+        indexes = {}
+        for name, index in self.model.indexes.items():
+            kept = {"allow"} & index["policy"].keys() if PRIVATE in self.model.tree(name) else ()
+            indexes[name] = index | {"policy": {key: index["policy"][key] for key in kept}}
         return settings.toml(
             {"": {"offline": True}} | settings.index_tables(indexes, self.world.urls)
         )
