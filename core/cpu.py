@@ -19,7 +19,7 @@ LONGEST_PAUSE = 0.05
 
 LARGE_FILES = 3000
 HUGE_FILES = 100_000
-PER_TURN = 4
+PER_TURN = 2
 
 # A thread for each size of work, so that small work never waits behind large. More threads would
 # only take the interpreter from the loop more often.
