@@ -15,12 +15,12 @@ from wheelgate.auth.tokens import Tokens
 from wheelgate.config.settings import Settings
 from wheelgate.config.webhooks import signing_key
 from wheelgate.core.counters import Counters, new_counters
-from wheelgate.overlay.builder import build_indexes, plain_client
+from wheelgate.overlay.builder import build_indexes
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.settings.in_force import settings_in_force
 from wheelgate.store.store import Store, open_store
-from wheelgate.upstream.http.client import without_credentials
+from wheelgate.upstream.http.client import Client, without_credentials
 from wheelgate.upstream.pages.negative_cache import NegativeCache
 
 if TYPE_CHECKING:
@@ -53,10 +53,11 @@ class App:
         self.counters = counters
         self.indexes = indexes = build_indexes(settings, store, negative_cache, counters, previous)
         self.mirrors = {
-            without_credentials(url): plain_client(settings, indexes, url)
+            without_credentials(url): Client.for_url(url, settings.ca_file, settings.offline)
             for url in settings.mirrors
         }
         """Clients of the mirrors whose statistics are added to ours."""
+        indexes.other_clients += self.mirrors.values()
         self._with_credentials = with_credentials = [
             name for name, each in indexes.clients.items() if each.credentials.exist
         ]

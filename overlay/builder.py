@@ -64,13 +64,6 @@ def build_indexes(
     return builder.indexes
 
 
-def plain_client(settings: Settings, indexes: Indexes, url: str) -> Client:
-    """A client for a URL that is no index's. It is closed with the indexes."""
-    client = Client("", FollowerSettings(follow=url), settings.ca_file, settings.offline)
-    indexes.other_clients.append(client)
-    return client
-
-
 class _Builder:
     def __init__(
         self,
@@ -198,8 +191,7 @@ class _Builder:
                 self.indexes.borrowed.add(clients[name])
             return old.advisories[name]
         if url := policy.advisories_url:
-            remote = FollowerSettings(follow=url, uses_default_netrc=not top.revision)
-            clients[name] = Client("", remote, top.ca_file, top.offline)
+            clients[name] = Client.for_url(url, top.ca_file, top.offline, not top.revision)
         temp_dir = self._store.temp_dir
         return Advisories(name, policy, top.data_dir, temp_dir, clients.get(name), self._counters)
 

@@ -1,18 +1,15 @@
 """The providers that the settings name."""
 
 import logging
-import os
 import random
 import time
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelgate.auth.authenticator import VerifyIdToken
 from wheelgate.auth.people import People
 from wheelgate.auth.resolver import CHECK_EVERY
 from wheelgate.config.extras import require_extra
-from wheelgate.config.indexes import FollowerSettings
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Unauthenticated, Unavailable
 from wheelgate.store.blobs.copying import for_each
@@ -90,6 +87,5 @@ class Providers:
         from wheelgate.auth.providers.issuer import Issuer
 
         # Not subject to `offline`: an air-gapped site has providers of its own.
-        settings = FollowerSettings(follow=url, netrc=Path(os.devnull))
-        self.clients.append(Client("", settings, self._ca_file))
+        self.clients.append(Client.for_url(url, self._ca_file, uses_netrc=False))
         return Issuer(url, self.clients[-1])

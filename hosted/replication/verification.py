@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from wheelgate.config.indexes import FollowerSettings
 from wheelgate.config.text import read_text
 from wheelgate.config.validation import check_url
 from wheelgate.core.errors import UpstreamError, WheelgateError
@@ -35,7 +34,7 @@ async def check_mirror(
     check_url("The mirror", url)
     key = pep381.read_public_key(read_text(key_file))
     base = without_credentials(url).removesuffix("simple/")
-    client, report = Client("mirror", FollowerSettings(follow=url), ca_file), MirrorReport()
+    client, report = Client.for_url(url, ca_file), MirrorReport()
 
     async def get(path: str) -> bytes:
         body = await client.read(base + path, {"Accept": LEGACY_HTML}, MAX_PAGE)

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from wheelgate.config.indexes import FollowerSettings
 from wheelgate.config.webhooks import Webhook, signing_key
 from wheelgate.core.errors import StorageError, UpstreamError, WheelgateError
 from wheelgate.services.webhooks import messages
@@ -36,8 +34,7 @@ class Sender:
         self._db = db
         self._is_started = False
         # Not subject to `offline`: an air-gapped site has receivers of its own.
-        remote = FollowerSettings(follow=webhook.url, netrc=Path(os.devnull))
-        self.client = Client("", remote, ca_file)
+        self.client = Client.for_url(webhook.url, ca_file, uses_netrc=False)
         """For its owner to close."""
 
     async def send_waiting(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote, urlsplit
 
 import aiohttp
@@ -14,7 +15,7 @@ from aiohttp.abc import AbstractResolver
 from yarl import URL
 
 from wheelgate.config.certificates import load_certificate
-from wheelgate.config.indexes import RemoteSettings
+from wheelgate.config.indexes import FollowerSettings, RemoteSettings
 from wheelgate.core import VERSION
 from wheelgate.core.errors import ConfigError
 from wheelgate.core.units import Size
@@ -117,6 +118,14 @@ class Client:
         self._is_internal: bool | None = None
         if self._ca_files or settings.client_cert:
             _ = self._own_tls  # So that a bad file stops the start.
+
+    @classmethod
+    def for_url(
+        cls, url: str, ca_file: Path | None, offline: bool = False, uses_netrc: bool = True
+    ) -> Self:
+        """A client for a URL that is no index's."""
+        settings = FollowerSettings(follow=url, uses_default_netrc=uses_netrc)
+        return cls("", settings, ca_file, offline)
 
     def is_own(self, url: URL) -> bool:
         return origin(url) in self._origins
