@@ -85,6 +85,7 @@ class ProjectPage:
         matching = [file for file in release.files if part in file.filename.lower()]
         files = sliced(matching, number_in(context, "files") or 1, FILES_PER_PAGE)
         shown = (view.offered[file.filename] for file in files.items if not file.left_out)
+        is_waived = bool((await self._indexes.rules.get()).waivers(index, project))
         address = address_of(self._access, self._forwarding, context, index)
         pin = f"{project}=={release.version}" if parse_version(release.version) else project
         flaws = await known(self._indexes, index, project, [release.version])
@@ -101,7 +102,7 @@ class ProjectPage:
             vulnerabilities=flaws[release.version] if flaws and is_own else None,
             omissions=view.omissions,
             files=files,
-            urls={file.filename: self._url(context, index, file) for file in shown},
+            urls={file.filename: self._url(context, index, file, is_waived) for file in shown},
             install=install_command(address, pin) if view.offered else "",
             neighbours=next(iter(context.visibility.readable_indexes(index, project)), index),
             controls=await self._db.read(
@@ -165,10 +166,15 @@ class ProjectPage:
             "links": project_view.links(metadata),
         }
 
-    def _url(self, context: PageContext, index: str, file: File) -> str:
-        """A public file is linked where it needs no token, so that its link can be passed on."""
+    def _url(self, context: PageContext, index: str, file: File, is_waived: bool) -> str:
+        """A public file is linked where it needs no token, so that its link can be passed on.
+
+        But a waiver holds only through its own index.
+        """
         is_open = self._graph[file.layer].exposed and self._access.may_read(ANONYMOUS, file.layer)
-        through = file.layer if is_open and self._access.is_guarded(index) else index
+        through = (
+            file.layer if is_open and self._access.is_guarded(index) and not is_waived else index
+        )
         return file_url(files_folder(context.to_root, through, context.project), file)
 
     def _writable(self, principal: Principal, found: Lookup, project: NormalizedName) -> list[str]:

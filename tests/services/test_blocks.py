@@ -142,3 +142,12 @@ async def test_the_page_and_the_command_see_the_same_rules(serve):
     assert "<b>Bad</b>" in page.text and "<b>Bad</b>" in blocks.out and "Fix" in waivers.out
     page = await visitor.submit(await visitor.submit(page, "/unblock"), "/unwaive")
     assert page.texts(".empty") == ["Nothing is blocked.", "No waiver is in force."]
+
+
+async def test_a_waived_file_is_linked_through_the_index_that_waives_it(serve, upstream):
+    upstream.add(dist := wheel("linked"))
+    gate = await serve(pypi='policy.deny = ["linked>=1"]')
+    waiver = {"index": "main", "rule": "linked", "reason": "Needed", "for": "1d"}
+    assert (await gate.request("POST", "/-/api/waive", json=waiver)).status < 300
+    page = (await gate.get("/-/indexes/main/projects/linked")).text
+    assert (dist.path("main") in page, dist.path("pypi") in page) == (True, False)
