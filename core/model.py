@@ -21,6 +21,8 @@ NO_FILE = "-"
 LOCAL_DOMAIN = "local"
 METADATA = ".metadata"
 """Added to a file's name or URL, it names that file's core metadata."""
+PYPI_FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
+"""The pattern of the folders that PyPI keeps a file in."""
 QUARANTINED = "quarantined"
 UPLOADED = "uploaded"
 FILES_TOGETHER = 32

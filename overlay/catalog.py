@@ -87,14 +87,18 @@ class Catalog:
         self._counters["policy_blocks",] += 1
         return blocked_error(what, rule, project)
 
+    async def record_miss(self, layer: str, project: NormalizedName, version: str) -> str:
+        """Note it, to be asked for in the next transfer. Returns the version as it was noted."""
+        version = version if parse_version(version) else ""
+        with suppress(StorageError):
+            await self._db.write_nondurable(misses.record, layer, project, version)
+        return version
+
     async def _refuse_if_offline(
         self, found: Lookup, project: NormalizedName, version: str
     ) -> None:
-        """A miss is recorded, to be asked for in the next transfer."""
         if offline := [name for name in found.asked if self._indexes.cached[name].offline]:
-            version = version if parse_version(version) else ""
-            with suppress(StorageError):
-                await self._db.write_nondurable(misses.record, offline[-1], project, version)
+            version = await self.record_miss(offline[-1], project, version)
             raise Offline(f"The gateway is offline and has not cached {project} {version}".rstrip())
 
     def stored(self, index: str) -> "StoredView":

@@ -28,9 +28,13 @@ def remembered(entries: Iterable[Entry]) -> dict[Key, Entry]:
     found: dict[Key, Entry] = {}
     for entry in entries:
         match entry:
-            case CachedEntry() | HostedEntry(state="listed") | WithdrawalEntry() | BlockEntry():
-                found[entry.identity] = entry
-            case AbsenceEntry():
+            case (
+                CachedEntry()
+                | HostedEntry(state="listed")
+                | WithdrawalEntry()
+                | BlockEntry()
+                | AbsenceEntry()
+            ):
                 found[entry.identity] = entry
             case AdvisoryEntry():
                 found[entry.identity] = AdvisoryEntry(entry.index, entry.project)

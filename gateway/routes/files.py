@@ -11,8 +11,15 @@ from wheelgate.auth.access import Access
 from wheelgate.config.settings import Settings
 from wheelgate.core.errors import Damaged, Invalid, NotFound, Offline, StorageError, Vanished
 from wheelgate.core.invalidation import Dependencies
-from wheelgate.core.model import ANY_KEY, FILES_TOGETHER, METADATA, Content, File, Query
-from wheelgate.core.names import NormalizedName, parse_version, possible_projects, version_of
+from wheelgate.core.model import (
+    ANY_KEY,
+    FILES_TOGETHER,
+    METADATA,
+    PYPI_FOLDER,
+    Content,
+    Query,
+)
+from wheelgate.core.names import NormalizedName, possible_projects, version_of
 from wheelgate.gateway.http import permissions
 from wheelgate.gateway.http.context import RequestContext, Subject
 from wheelgate.gateway.http.forwarding import Forwarding
@@ -20,7 +27,7 @@ from wheelgate.gateway.http.response_cache import ResponseCache
 from wheelgate.gateway.http.responses import KEPT_IN_MEMORY, CachedResponse
 from wheelgate.gateway.http.routing import At, Route
 from wheelgate.gateway.http.sending import send
-from wheelgate.gateway.routes.pypi_paths import FOLDER, PypiPaths
+from wheelgate.gateway.routes.pypi_paths import PypiPaths
 from wheelgate.overlay.catalog import Catalog
 from wheelgate.overlay.registry import Indexes
 from wheelgate.services.read_ahead import ReadAhead
@@ -28,7 +35,6 @@ from wheelgate.services.usage import Usage
 from wheelgate.store.blobs.content import joined, read_whole
 from wheelgate.store.blobs.disk import Blobs
 from wheelgate.store.blobs.verification import StoredBlob
-from wheelgate.store.tables import misses
 from wheelgate.store.tables.downloads import Download
 
 _BYTES = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
@@ -70,7 +76,7 @@ class FileRoutes:
         self._read_ahead = read_ahead
 
     def routes(self) -> list[Route]:
-        pypi = f"/packages/(?P<folder>{FOLDER})/{{filename}}"
+        pypi = f"/packages/(?P<folder>{PYPI_FOLDER})/{{filename}}"
         own = "/packages/{index}/{project}/(?P<key>-|[0-9a-f]{16})/{filename}"
         return [
             Route("GET", pypi, At.MOUNT, permissions.read_named_file, self.by_name, "files"),
@@ -163,13 +169,6 @@ class FileRoutes:
         client = self._forwarding.client(context.request)
         self._usage.note_taker(download, context.index, context.principal, client)
 
-    async def _record_miss(self, project: NormalizedName, file: File) -> None:
-        """For a file that is listed offline, though only its metadata is here."""
-        version = version_of(file.filename, project)
-        miss = file.layer, project, version if parse_version(version) else ""
-        with suppress(StorageError):
-            await self._indexes.rules.db.write_nondurable(misses.record, *miss)
-
     async def _build(
         self,
         context: RequestContext,
@@ -209,8 +208,9 @@ class FileRoutes:
                 else:
                     self._read_ahead.file_read(file, agent)
                     body = await source.open(project, file)
-            except Offline:
-                await self._record_miss(project, file)
+            except Offline:  # It is listed, though only its metadata is here.
+                version = version_of(file.filename, project)
+                await self._catalog.record_miss(file.layer, project, version)
                 raise
             is_slow = self._redirects or not isinstance(body, StoredBlob)
             if body.blob and (body.size or 0) <= KEPT_IN_MEMORY and (is_popular or is_slow):

@@ -8,15 +8,14 @@ from cachetools import LRUCache
 from msgspec.structs import astuple, replace
 
 from wheelgate.core.batches import yielding
-from wheelgate.core.model import File, Page
+from wheelgate.core.model import PYPI_FOLDER, File, Page
 from wheelgate.core.names import NormalizedName
 from wheelgate.core.single_flight import SingleFlight
 from wheelgate.formats.simple_render import PlacedFile
 from wheelgate.overlay.registry import Indexes
 from wheelgate.store.blobs.content import chunks_of
 
-FOLDER = "[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}"
-_FOLDER = re.compile(f"/({FOLDER})/")
+_FOLDER = re.compile(f"/({PYPI_FOLDER})/")
 
 
 def at_pypi_paths(page: Page, base: str) -> Page:

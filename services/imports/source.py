@@ -13,7 +13,7 @@ from yarl import URL
 
 from wheelgate.core.cpu import decode
 from wheelgate.core.errors import UpstreamError
-from wheelgate.core.model import HASH_LENGTHS, File
+from wheelgate.core.model import HASH_LENGTHS, PYPI_FOLDER, File
 from wheelgate.core.names import VALID_NAME, NormalizedName, fold
 from wheelgate.core.times import iso
 from wheelgate.formats.simple_parse import is_page_of, parse_page, parse_project_list
@@ -27,7 +27,7 @@ from wheelgate.upstream.pages.client import MAX_PAGE
 T = TypeVar("T")
 _SIMPLE = {"Accept": f"{JSON}, {HTML};q=0.2, {LEGACY_HTML};q=0.01"}
 _DEVPI = {"Accept": "application/json"}
-_PYPI_PATH = re.compile("/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/")
+_PYPI_PATH = re.compile(f"/packages/{PYPI_FOLDER}/")
 
 
 async def names_in(body: bytes) -> list[NormalizedName]:
